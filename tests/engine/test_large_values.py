@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from langchain_core.documents import Document
 
 from rondel.checkpoint.delta import diff
 from rondel.checkpoint.memory import InMemorySaver
@@ -138,6 +139,50 @@ def test_a_value_that_is_kept_is_not_encoded_again(monkeypatch, row, shape):
         played(shape([copy.deepcopy(row) for _ in range(40)]), [(False, None)] * length)
         counts.append(len(calls) - sum(counts))
     assert counts[0] == counts[1]
+
+
+def passages():
+    return [Document("text", metadata={"page": 1000 + page}) for page in range(120)]
+
+
+def dated():
+    return [Note({"page": 1000 + page, "day": DAY}) for page in range(120)]
+
+
+def turn_a_page(state):
+    first = state["value"][0]
+    (first.metadata if isinstance(first, Document) else first.fields)["page"] += 1
+
+
+def page_of(value):
+    return (value[0].metadata if isinstance(value[0], Document) else value[0].fields)["page"]
+
+
+@pytest.mark.parametrize("make", [passages, dated])
+@pytest.mark.parametrize("router_edits", [False, True])
+def test_a_large_input_is_copied_and_its_edits_are_stored(make, router_edits):
+    builder = StateGraph(State).add_sequence([("a", turn_a_page), ("b", turn_a_page)])
+    if router_edits:
+        builder.add_conditional_edges(START, lambda state: turn_a_page(state) or "a")
+    graph = (builder if router_edits else builder.add_edge(START, "a")).compile(InMemorySaver())
+    given = make()
+    for _ in range(2):
+        assert page_of(graph.invoke({"value": given}, THREAD)["value"]) == 1002 + router_edits
+    assert given == make()
+    *steps, start = list(graph.get_state_history(THREAD))[:4]
+    assert [page_of(step.values["value"]) - router_edits for step in steps] == [1002, 1001, 1000]
+    assert [step.values["value"][1:] for step in steps] == [given[1:]] * 3
+    assert start.tasks[0].result == {"value": given}
+
+
+@pytest.mark.parametrize("make", [passages, dated])
+def test_a_large_input_is_encoded_once(monkeypatch, make):
+    sizes = []
+    for module in (shadow, encoding):
+        monkeypatch.setattr(module, "dumps", lambda value: sizes.append(len(data := dumps(value))) or data)
+    graph = StateGraph(State).add_node("a", lambda _: None).add_edge(START, "a").compile(InMemorySaver())
+    graph.invoke({"value": make()}, THREAD)
+    assert sizes.count(len(dumps(make()))) == 1
 
 
 def test_replaced_parts_are_let_go():

@@ -2,11 +2,12 @@
 
 import contextlib
 import gc
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 
 from rondel.workers import after_fork
 
 MANY = 100
+_NO_PAUSE = contextlib.nullcontext()
 
 _pauses: list[None] = []
 
@@ -23,6 +24,11 @@ def collector_paused() -> Iterator[None]:
         yield
     finally:
         _resume()
+
+
+def paused_for(items: Sized) -> contextlib.AbstractContextManager[None]:
+    """`collector_paused`, if there are enough items for that to pay."""
+    return collector_paused() if len(items) >= MANY else _NO_PAUSE
 
 
 def _resume() -> None:

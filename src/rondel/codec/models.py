@@ -4,6 +4,7 @@ import gc
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from operator import is_
+from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
@@ -25,7 +26,7 @@ class _Pinned:
     __hash__ = None  # type: ignore[assignment]
 
     def __init__(self, number: object) -> None:
-        self.__eq__ = partial(is_, number)  # type: ignore[method-assign]
+        self.__eq__ = MethodType(is_, number)  # type: ignore[method-assign]
 
 
 _SMALL_PINS = list(map(_Pinned, range(257)))

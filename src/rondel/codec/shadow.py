@@ -25,6 +25,7 @@ from msgspec.msgpack import Decoder
 from pydantic import BaseModel
 
 from rondel.codec import MAX_BYTES, dumps, loads
+from rondel.codec.bulk import paused_for
 from rondel.codec.models import copy_models, is_simple_model, mirror, models_match, shared_set
 from rondel.codec.plain import PLAIN, SCALARS, TEXT, decode_plain, glance_at, is_exact
 from rondel.codec.standard import has_foreign_zone
@@ -97,16 +98,19 @@ def _capture_plain(value: Any, data: bytes) -> Shadow:
     return Packed(data)
 
 
-def capture_and_encode(value: Any, glance: bytes = b"") -> tuple[Any, bytes]:
-    """`glance` is `glance_at(value)`, if that is at hand."""
+def capture_and_encode(value: Any, glance: bytes = b"", data: bytes = b"") -> tuple[Any, bytes]:
+    """`glance` is `glance_at(value)` and `data` is `dumps(value)`, where those are at hand."""
     if type(value) is not list and type(value) is not dict:
-        data = dumps(value)
+        data = data or dumps(value)
         return capture(value, data), data
-    data = glance or glance_at(value)
-    if len(data) <= MAX_BYTES and is_exact(value, data):
-        return _capture_plain(value, data), data
-    data = dumps(value)  # First, since it is what refuses a cycle.
-    return Items.of(list(map(capture_item, value, _split(data)))) if type(value) is list else unfold(value), data
+    glance = glance or glance_at(value)
+    if len(glance) <= MAX_BYTES and is_exact(value, glance):
+        return _capture_plain(value, glance), data or glance
+    data = data or dumps(value)  # First, since it is what refuses a cycle.
+    if type(value) is dict:
+        return unfold(value), data
+    with paused_for(value):
+        return Items.of(list(map(capture_item, value, _split(data)))), data
 
 
 def least_size(shadow: Any) -> int:
@@ -304,6 +308,8 @@ class Items(Shadow):
             live = live[:count]
         try:
             if kind is Model:
+                if count == len(self._probes):
+                    return models_match(live, self._classes, self._probes)
                 return models_match(live, self._classes[:count], self._probes[:count])
             if kind is Packed:
                 return not self._changed_plain(live)

@@ -96,6 +96,8 @@ def _split_date(value: dt.date) -> list[int]:
 
 
 def _split_timezone(zone: dt.timezone) -> list[Any]:
+    if zone is dt.UTC:
+        return [0, None]
     offset, name = zone.utcoffset(None), zone.tzname(None)
     return [offset // dt.timedelta.resolution, None if name == dt.timezone(offset).tzname(None) else name]
 

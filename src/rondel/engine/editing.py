@@ -14,9 +14,10 @@ from rondel.codec import dumps
 from rondel.constants import CONF, END, MISSING, START
 from rondel.engine import opening
 from rondel.engine.configs import place_config
+from rondel.engine.copies import detach
 from rondel.engine.execute import attempt
 from rondel.engine.intake import begin
-from rondel.engine.merge import Outcome, detach, merge, select, starting_values
+from rondel.engine.merge import Outcome, merge, select, starting_values
 from rondel.engine.plan import Node, Values
 from rondel.engine.run import Run
 from rondel.engine.schedule import hint, schedule, set_tasks, stop_waiting

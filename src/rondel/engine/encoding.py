@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from operator import is_
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
 from rondel.channels.last_value import CONTAINERS
 from rondel.checkpoint.delta import SAME, Borrow, Delta, Pick, Splice, diff, grow
-from rondel.checkpoint.record import Note, Pending, Result
+from rondel.checkpoint.record import Note, Pending, Record, Result
 from rondel.checkpoint.saved import NO_STATE, Saved, State, node_of
 from rondel.codec import dumps
 from rondel.codec.plain import SCALARS
-from rondel.codec.shadow import Encoded, Entries, Items, Packed, Shadow
+from rondel.codec.shadow import Encoded, Entries, Items, Packed, Shadow, capture_and_encode
 from rondel.codec.watch import Watch, is_slow_to_compare
 from rondel.constants import END, MISSING, PREVIOUS, START
 from rondel.engine.merge import Outcome
@@ -24,6 +24,26 @@ if TYPE_CHECKING:
     from rondel.engine.task import Task
 
 _BULKY = 256
+
+
+class Given(NamedTuple):
+    """A large value of a run's input, with what taking it in has made of it already."""
+
+    value: Any
+    data: bytes
+    shadow: Shadow | None
+
+
+def given_in(plan: Plan, task: Task, record: Record, shadows: State) -> dict[str, Given]:
+    """The values of the input's `task` that will be in the state just as `record` has them."""
+    pending = record.next[0]
+    if isinstance(pending, str) or type(pending.arg) is not dict:
+        return {}
+    return {
+        key: Given(task.arg[key], data, shadows.get(key))
+        for key, data in pending.arg.items()
+        if type(data) is bytes and len(data) > _BULKY and key in plan.plain
+    }
 
 
 def _is_bulky(shadow: Any) -> bool:
@@ -56,7 +76,7 @@ def changes_in(
 ) -> dict[str, Delta | None]:
     """Bring `state` and `watches` up to date with `values`, and return how the state changed.
 
-    `pristine` has values that were made from `state` and that no user's code has seen, so need no comparing.
+    `pristine` has values that no user's code has seen: made from `state`, and so in no need of comparing, or `Given`.
     """
     changes: dict[str, Delta | None] = {}
     for key, value in values.items():
@@ -66,8 +86,10 @@ def changes_in(
         try:
             if type(value) in SCALARS and (not outer or type(value) is not str):
                 shadow, delta = diff(old, value)
+            elif type(known := pristine.get(key, MISSING)) is Given and known.value is value:
+                shadow, delta = _take_given(key, known, watches)
             else:
-                known = pristine.get(key, MISSING) if pristine and old is not MISSING else MISSING
+                known = MISSING if old is MISSING or type(known) is Given else known
                 shadow, delta = _change_of(key, old, value, known, outer, watches)
         except EncodeError as error:
             raise _naming(key, error) from None
@@ -101,6 +123,15 @@ def _change_of(
         else:
             del watches[key]
     return shadow, delta
+
+
+def _take_given(key: str, given: Given, watches: dict[str, Watch]) -> tuple[Any, Delta]:
+    shadow = given.shadow or capture_and_encode(given.value, data=given.data)[0]
+    if is_slow_to_compare(shadow):
+        watch = watches[key] = Watch()
+        watch.look(shadow, given.value)
+        watch.shadow = shadow
+    return shadow, given.data
 
 
 def _has_only_grown(old: Any, known: Any, value: Any) -> bool:
@@ -149,10 +180,12 @@ def _pending(
 ) -> Pending:
     stored: Any = None
     try:
-        shares = type(arg) is dict and not (
-            arg.keys().isdisjoint(state) and (not outer or arg.keys().isdisjoint(outer))
+        by_key = type(arg) is dict and (
+            not arg.keys().isdisjoint(state)
+            or (outer and not arg.keys().isdisjoint(outer))
+            or (node == START and not SCALARS.issuperset(map(type, arg.values())))
         )
-        if shares and {*map(type, arg)} == {str}:
+        if by_key and {*map(type, arg)} == {str}:
             stored = {key: delta_of(key, value, state, outer) for key, value in arg.items() if key not in plan.unstored}
         elif arg is not MISSING:
             hidden = type(arg) is dict and not plan.unstored.isdisjoint(arg)

@@ -9,8 +9,9 @@ from langchain_core.messages import BaseMessage
 
 from rondel.constants import END, INTERRUPT, MISSING, ROOT
 from rondel.engine import configs, snapshots
+from rondel.engine.copies import as_now
 from rondel.engine.edits import same
-from rondel.engine.merge import as_now, select
+from rondel.engine.merge import select
 from rondel.engine.message_events import messages_in
 from rondel.engine.outputs import RETURN
 from rondel.engine.plan import Values

@@ -12,8 +12,8 @@ from rondel.channels.last_value import CONTAINERS
 from rondel.codec import dumps
 from rondel.constants import MISSING
 from rondel.drivers import Driver
+from rondel.engine.copies import detach
 from rondel.engine.edits import same
-from rondel.engine.merge import detach
 from rondel.engine.outputs import take_back
 from rondel.engine.task import Task
 from rondel.engine.timeouts import sync_timeout_error, within_limits

@@ -4,10 +4,13 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from rondel.channels.last_value import CONTAINERS
-from rondel.checkpoint.saved import BOOKKEEPING, node_of
+from rondel.checkpoint.saved import BOOKKEEPING, State, node_of
+from rondel.codec.plain import SCALARS
 from rondel.constants import END, ROOT
+from rondel.engine.copies import detach, shadow_of_models
 from rondel.engine.edits import same
-from rondel.engine.merge import detach, starting_values
+from rondel.engine.encoding import given_in
+from rondel.engine.merge import starting_values
 from rondel.engine.outputs import fields_of, warn_of_unknown_key
 from rondel.engine.schedule import stop_waiting
 from rondel.engine.task import Task
@@ -33,12 +36,12 @@ def begin(run: Run) -> None:
         fresh = {key: value for key, value in starting_values(plan).items() if _was_given_back(run, key)}
         run.values = run.values | fresh
         loaded = {key: value for key, value in loaded.items() if key not in fresh}
-    task = Task(run, plan.entry)
+    task, shadows = Task(run, plan.entry), State()
     if plan.functional:
         task.arg = run.input
         run.values.pop(END, None)  # It stays stored, as what the next result is a change from.
     else:
-        task.arg = _input_of(run)
+        task.arg = _input_of(run, shadows)
     if run.waiting and run.recorder is not None and run.recorder.saved is not None:
         stop_waiting(run, set(map(node_of, run.recorder.saved.record.next)))
     run.tasks, run.pulls = [task], 0
@@ -46,12 +49,14 @@ def begin(run: Run) -> None:
     run.source = "input"
     if run.extras:
         run.extras = {**run.extras, OWN_WRITES: {}} if run.nested else run.extras
-    if run.recorder is not None:
+    if (recorder := run.recorder) is not None:
         run.notes = {}
-        run.recorder.pristine = loaded
-        run.recorder.commit(())
-        if plan.shows_input_step or run.detailed or run.recorder.behind:
-            run.recorder.pristine = {}
+        recorder.pristine = loaded
+        recorder.commit(())
+        if plan.shows_input_step or run.detailed or recorder.behind:
+            recorder.pristine = {}
+        elif not run.nested and recorder.saved is not None:
+            recorder.pristine = loaded | given_in(plan, task, recorder.saved.record, shadows)
 
 
 def _was_given_back(run: Run, key: str) -> bool:
@@ -68,8 +73,8 @@ def _was_given_back(run: Run, key: str) -> bool:
     return all(any(same(item, other) for other in rest) for item in kept)
 
 
-def _input_of(run: Run) -> Any:
-    """The input as an update that shares nothing mutable with what the caller still holds."""
+def _input_of(run: Run, shadows: State) -> Any:
+    """The input as an update that shares nothing mutable with the caller's. `shadows` gets any that copying made."""
     plan, given = run.plan, run.input
     if isinstance(given, Command):
         return Command(update=detach(given.update), goto=given.goto)
@@ -89,11 +94,12 @@ def _input_of(run: Run) -> Any:
     for key, value in update.items():
         if key in plan.reducing:
             _name_messages(run, key, value)
-        if not run.nested:
-            if key not in plan.unstored:
-                update[key] = detach(value)
-        elif type(value) in CONTAINERS:
-            update[key] = value.copy()
+        if run.nested:
+            if type(value) in CONTAINERS:
+                update[key] = value.copy()
+        elif type(value) not in SCALARS and key not in plan.unstored:
+            shadows[key] = shadow = shadow_of_models(value)
+            update[key] = detach(value) if shadow is None else shadow.copy()
     if plan.defaults:
         unset = [key for key in plan.defaults if key not in run.values and key not in update]
         run.values = run.values | {key: plan.defaults[key]() for key in unset}

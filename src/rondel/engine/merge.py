@@ -1,31 +1,19 @@
 """From a step's outcomes to the next state. No I/O, and the state that is given is never changed."""
 
-import contextlib
-import marshal
-from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from langchain_core.runnables import Runnable
-from pydantic import BaseModel
-
-from rondel.channels.last_value import CONTAINERS
 from rondel.checkpoint.saved import BOOKKEEPING
-from rondel.codec.plain import SCALARS, is_plain
-from rondel.codec.shadow import capture, restore
 from rondel.constants import MISSING
+from rondel.engine.copies import detach
 from rondel.engine.edits import combined
 from rondel.engine.plan import Node, Plan, Values
-from rondel.errors import DecodeError, EncodeError, InvalidUpdateError
+from rondel.errors import InvalidUpdateError
 from rondel.types import Send
 
 CHANNEL_STATE = BOOKKEEPING + "channel_"
 """With a key after it: what a user's own channel keeps, which may be more than the value that it shows."""
-
-_CONTAINERS = frozenset(CONTAINERS)
-_DATA = (BaseModel, deque, defaultdict, OrderedDict, Counter)
-_MANY = 16
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -142,39 +130,3 @@ def select(values: Values, keys: str | Sequence[str]) -> Any:
     if tuple(values) == keys:
         return values.copy()
     return {key: values[key] for key in keys if key in values}
-
-
-def as_now(values: Any) -> Any:
-    """For a stream's chunk: `values`, safe from what later nodes append in place."""
-    if type(values) is not dict:
-        return values.copy() if type(values) in _CONTAINERS else values
-    shown = values.copy()
-    for key, value in values.items():
-        if type(value) in _CONTAINERS:
-            shown[key] = value.copy()
-    return shown
-
-
-def detach(value: Any, copies: dict[int, Any] | None = None) -> Any:
-    """A copy that shares no data with `value`. What couldn't be stored may be a client, and stays shared."""
-    cls = type(value)
-    if cls in SCALARS or cls is tuple:
-        return value
-    if cls is list or cls is dict:
-        if SCALARS.issuperset(map(type, value if cls is list else value.values())):
-            return value.copy()
-        if copies is None and len(value) > _MANY and is_plain(value):
-            return marshal.loads(marshal.dumps(value))
-        copies = {} if copies is None else copies
-        if id(value) not in copies:
-            copy = copies[id(value)] = value.copy()
-            for key, item in enumerate(value) if cls is list else value.items():
-                if type(item) not in SCALARS:
-                    copy[key] = detach(item, copies)
-        return copies[id(value)]
-    if cls is set:
-        return value.copy()
-    if (isinstance(value, _DATA) or hasattr(cls, "__dataclass_fields__")) and not isinstance(value, Runnable):
-        with contextlib.suppress(EncodeError, DecodeError, RecursionError):
-            return restore(capture(value))
-    return value

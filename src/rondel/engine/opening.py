@@ -12,9 +12,10 @@ from rondel.codec.spares import lend
 from rondel.constants import CONF, END, MISSING
 from rondel.engine import encoding, questions
 from rondel.engine.configs import EMPTY
+from rondel.engine.copies import detach
 from rondel.engine.guards import hand_to_handler
 from rondel.engine.intake import OWN_WRITES, begin
-from rondel.engine.merge import CHANNEL_STATE, adopt_channels, detach, merge, starting_values, take_echoes
+from rondel.engine.merge import CHANNEL_STATE, adopt_channels, merge, starting_values, take_echoes
 from rondel.engine.outputs import accept
 from rondel.engine.schedule import schedule, set_tasks
 from rondel.engine.setting import without_task_ids

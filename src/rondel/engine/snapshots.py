@@ -12,7 +12,8 @@ from rondel.codec.shadow import restore
 from rondel.constants import CONF, MISSING, PULL, PUSH, START
 from rondel.engine import encoding
 from rondel.engine.configs import place_config
-from rondel.engine.merge import Outcome, adopt_channels, as_now, merge, select, starting_values
+from rondel.engine.copies import as_now
+from rondel.engine.merge import Outcome, adopt_channels, merge, select, starting_values
 from rondel.engine.plan import Host, Plan, Values
 from rondel.engine.questions import as_interrupt
 from rondel.engine.setting import without_task_ids
