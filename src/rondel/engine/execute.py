@@ -22,6 +22,7 @@ from rondel.engine.task import Task
 from rondel.errors import GraphBubbleUp, GraphInterrupt, NodeCancelledError, ParentCommand
 from rondel.runnable import RUNTIME_FIELDS, sync_call_error
 from rondel.scope import CURRENT
+from rondel.structs import LATER
 
 _set_task = CURRENT.set
 _set_config: Any = var_child_runnable_config.set
@@ -136,7 +137,7 @@ async def attempt(task: Task, driver: Driver) -> None:
         raise
     finally:
         # These refer back to the task, and a cycle would keep old states alive until the collector came.
-        del task.context
+        task.context = LATER
         if task._runtime is not None:
             task._config = task._runtime = task.make_callbacks = None
 

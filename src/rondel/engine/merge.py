@@ -1,7 +1,6 @@
 """From a step's outcomes to the next state. No I/O, and the state that is given is never changed."""
 
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from rondel.checkpoint.saved import BOOKKEEPING
@@ -10,14 +9,14 @@ from rondel.engine.copies import detach
 from rondel.engine.edits import combined
 from rondel.engine.plan import Node, Plan, Values
 from rondel.errors import InvalidUpdateError
+from rondel.structs import Fields
 from rondel.types import Send
 
 CHANNEL_STATE = BOOKKEEPING + "channel_"
 """With a key after it: what a user's own channel keeps, which may be more than the value that it shows."""
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Outcome:
+class Outcome(Fields):
     """What a task has to say."""
 
     run: Any

@@ -3,10 +3,10 @@
 import contextlib
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass, field
 from time import time
 from typing import TYPE_CHECKING
 
+from msgspec import field
 from msgspec.structs import replace
 
 from rondel.checkpoint.chain import RECORD_WEIGHT
@@ -22,6 +22,7 @@ from rondel.engine import encoding, questions
 from rondel.engine.plan import Values
 from rondel.engine.task import Task
 from rondel.errors import DecodeError, EncodeError, GraphBubbleUp, GraphInterrupt
+from rondel.structs import Fields
 
 if TYPE_CHECKING:
     from rondel.engine.run import Run
@@ -33,8 +34,7 @@ _NOBODY: list[str] = []
 JOB = "__job__"
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Recorder:
+class Recorder(Fields):
     run: Run
     outbox: Outbox
     metadata: bytes

@@ -8,9 +8,10 @@ import asyncio
 import time
 from collections.abc import Sequence
 from contextvars import Context, copy_context
-from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
+
+from msgspec import field
 
 from rondel.checkpoint.ids import Ids
 from rondel.checkpoint.record import Note
@@ -32,16 +33,16 @@ from rondel.engine.streams import Stream
 from rondel.engine.task import Task
 from rondel.errors import GraphDrained, GraphRecursionError
 from rondel.managed.base import Progress
+from rondel.structs import LATER
 from rondel.types import Interrupt
 
 _STEPS_BETWEEN_YIELDS = 64
 """Async nodes that never wait would otherwise keep the event loop to themselves."""
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Run(Setting):
     input: Any = None
-    keys: Sequence[str] | str = field(init=False)
+    keys: Sequence[str] | str = LATER
     """The state keys that the caller wants to see."""
     stream: Stream | None = None
     listeners: Listeners = field(default_factory=dict)
@@ -59,7 +60,7 @@ class Run(Setting):
     """For time travel, the checkpoint to start from in each namespace."""
 
     # The checkpoint that the run is at.
-    values: Values = field(init=False)
+    values: Values = LATER
     extras: Values = field(default_factory=dict)
     """The engine's own entries in the stored state."""
     tasks: list[Task] = field(default_factory=list)

@@ -3,12 +3,12 @@
 import contextlib
 from collections.abc import Sequence
 from contextvars import Context, copy_context
-from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from langchain_core.runnables.config import var_child_runnable_config
+from msgspec import field
 
 from rondel.checkpoint.delta import Decode
 from rondel.codec import loads
@@ -21,6 +21,7 @@ from rondel.engine.task import Task
 from rondel.messages import NameMessage, input_message_id, new_message_id
 from rondel.runtime import RunControl
 from rondel.scope import CURRENT
+from rondel.structs import LATER, Fields
 
 if TYPE_CHECKING:
     from rondel.engine.run import Run
@@ -28,15 +29,14 @@ if TYPE_CHECKING:
 RECURSION_LIMIT = 10007
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Setting:
+class Setting(Fields):
     """The part of a `Run` that is fixed before it starts."""
 
     graph: Host
     given: Config
     """The caller's config, merged with the graph's own and with that of a surrounding runnable."""
     driver: Driver
-    plan: Plan = field(init=False)
+    plan: Plan = LATER
     context: Context = field(default_factory=copy_context)
     _config: dict[str, Any] | None = None
 

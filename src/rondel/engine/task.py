@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Hashable, Iterator, Mapping, MutableMapping, Sequence
 from contextvars import Context
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from langchain_core.runnables import RunnableConfig
@@ -17,6 +16,7 @@ from rondel.engine.timeouts import ProgressEvents
 from rondel.errors import InvalidUpdateError, NodeError
 from rondel.observers import unseen_parent
 from rondel.runtime import Runtime
+from rondel.structs import LATER
 from rondel.types import Interrupt, TimeoutPolicy
 
 if TYPE_CHECKING:
@@ -25,37 +25,7 @@ if TYPE_CHECKING:
     from rondel.engine.tracing import Span
 
 
-class _Seldom:
-    """What few tasks need. These defaults stay on the class, so that making a task doesn't set them."""
-
-    caller: Task | None = None
-    """For a `@task` call or a parallel job, the task that made it."""
-    call_number = 0
-    side_writes: Sequence[Values] = ()
-    subruns: Sequence[Run] = ()
-    questions_asked = 0
-    calls_made = 0
-    graphs_called = 0
-    first_attempt_at: float | None = None
-    progress_at = 0.0
-    failure: NodeError | None = None
-    """For an error handler, what it has to deal with."""
-    span: Span | None = None
-    make_callbacks: Callable[[], Any] | None = None
-    answered_now: frozenset[str] = frozenset()
-    cached = False
-    noted = False
-    from_subgraph = False
-    error: BaseException | None = None
-    interrupts: Sequence[Interrupt] = ()
-    abandoned = False
-    _id = ""
-    _namespace = ""
-    _config: RunnableConfig | None = None
-
-
-@dataclass(slots=True, eq=False, repr=False)
-class Task(Outcome, _Seldom, MutableMapping[str, Any]):
+class Task(Outcome, MutableMapping[str, Any]):
     """As a mapping a task is its own config, built on first look, so it sits in langchain's variable at no cost."""
 
     run: Run
@@ -66,9 +36,15 @@ class Task(Outcome, _Seldom, MutableMapping[str, Any]):
     """Whether a `Command` led here."""
     position: int = 0
     fixed_id: str = ""
+    caller: Task | None = None
+    """For a `@task` call or a parallel job, the task that made it."""
+    call_number: int = 0
     job_number: int | None = None
+    failure: NodeError | None = None
+    """For an error handler, what it has to deal with."""
+    answered_now: frozenset[str] = frozenset()
 
-    context: Context = field(init=False)
+    context: Context = LATER
     origin: Context | None = None
     """The context to start from, if not the run's."""
     input: Any = MISSING
@@ -82,13 +58,32 @@ class Task(Outcome, _Seldom, MutableMapping[str, Any]):
     attempts: int = 1
     askers: dict[str, Task] | None = None
     """Who took each of its `answers` in this run."""
+    side_writes: Sequence[Values] = ()
+    subruns: Sequence[Run] = ()
+    questions_asked: int = 0
+    calls_made: int = 0
+    graphs_called: int = 0
+    first_attempt_at: float | None = None
+    progress_at: float = 0.0
+    span: Span | None = None
+    make_callbacks: Callable[[], Any] | None = None
 
     shown: Sequence[Values] = ()
     """The updates as streams show them."""
     after: Values | None = None
     """The state with this task's updates, where its routers needed that."""
     done: bool = False
+    cached: bool = False
+    noted: bool = False
+    from_subgraph: bool = False
+    abandoned: bool = False
+    error: BaseException | None = None
+    interrupts: Sequence[Interrupt] = ()
     seconds: float = 0.0
+
+    _id: str = ""
+    _namespace: str = ""
+    _config: RunnableConfig | None = None
     _runtime: Runtime[Any] | None = None
 
     @property
