@@ -136,7 +136,7 @@ def grow(old: Items, items: list[Any]) -> tuple[Any, Delta]:
     """`diff` for a list that is known to start with the items of `old`."""
     added = items[old.count :]
     data = dumps(added)
-    return old.extended(list(map(capture_item, added))), Grow(data)
+    return old.extended([capture_item(item) for item in added]), Grow(data)
 
 
 def _signature(shadow: Any) -> Any:

@@ -133,12 +133,7 @@ class RowJournal(Journal):
         self._recent = _Recent()
         self.seal = self.records.seal  # type: ignore[assignment,method-assign]
         self.remember = self._recent.put  # type: ignore[method-assign]
-
-    def claim(self, thread_id: str, owner: str) -> bool:
-        return self.backend.claim(thread_id, owner)
-
-    def release(self, thread_id: str, owner: str) -> None:
-        self.backend.release(thread_id, owner)
+        self.claim, self.release = backend.claim, backend.release  # type: ignore[method-assign]
 
     def revision(self, thread_id: str) -> object:
         return self.backend.latest(thread_id, "")

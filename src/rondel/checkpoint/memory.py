@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
 
+from msgspec import Struct
+
 from rondel.checkpoint.backend import Backend, Row, ThreadInfo, Write
 from rondel.checkpoint.ids import moment
 from rondel.checkpoint.saver import Saver
@@ -15,14 +17,11 @@ from rondel.errors import ThreadLostError
 __all__ = ["InMemorySaver", "MemorySaver"]
 
 
-class _Namespace:
-    __slots__ = ("ids", "notes", "records")
-
-    def __init__(self) -> None:
-        self.ids: list[str] = []
-        """In order."""
-        self.records: dict[str, bytes] = {}
-        self.notes: dict[str, dict[str, bytes]] = {}
+class _Namespace(Struct, gc=False):
+    ids: list[str] = []
+    """In order."""
+    records: dict[str, bytes] = {}
+    notes: dict[str, dict[str, bytes]] = {}
 
     def put(self, checkpoint_id: str, slot: str, data: bytes | None) -> None:
         rows, key = (self.notes.setdefault(checkpoint_id, {}), slot) if slot else (self.records, checkpoint_id)

@@ -19,10 +19,13 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Hashable, Iterator, Mapping
 from contextvars import ContextVar
 
+from msgspec import field
+
 from rondel.checkpoint.journal import Journal
 from rondel.drivers import SYNC, Bell, Driver, complete, loop_driver
 from rondel.errors import ThreadBusyError, ThreadLostError
 from rondel.scope import CURRENT
+from rondel.structs import LATER, Fields
 from rondel.workers import after_fork, spawn
 
 GRACE_SECONDS = 2.0
@@ -48,40 +51,37 @@ after_fork(_process.__init__)  # type: ignore[misc]
 _HELD: ContextVar[Mapping[Hashable, Turn] | None] = ContextVar("rondel_held_threads", default=None)
 
 
-class Turn:
+class Turn(Fields):
     """One run's hold on a thread."""
 
-    __slots__ = (
-        *("journal", "thread_id", "key", "owner", "busy", "flush", "_place", "_within", "_claimed", "_lost", "_lends"),
-        *("_revision", "_bell", "_parked", "_parked_at", "_parked_by", "_loop_thread"),
-    )
+    journal: Journal
+    thread_id: str
+    key: Hashable = LATER
+    owner: str = ""
+    busy: Callable[[], bool] | None = None
+    """Whether tasks are running, in which case even a stream at a yield doesn't give way."""
+    flush: Callable[[], None] | None = None
+    """Saves what the holder has not yet saved, before it gives way."""
+    _place: Hashable = LATER
+    _within: Turn | None = None
+    _claimed: bool = False
+    _lost: bool = False
+    _lends: bool = False
+    _revision: object = None
+    _bell: Bell | None = None
+    _parked: list[None] = field(default_factory=list)
+    """Whoever pops the one item here ends the parking: the stream itself, or one that it gives way to."""
+    _parked_at: float = 0.0
+    _parked_by: tuple[int, object] = (0, None)
+    _loop_thread: int = 0
 
-    def __init__(self, journal: Journal, thread_id: str) -> None:
-        self.journal = journal
-        self.thread_id = thread_id
-        self.key: Hashable = (journal.identity, thread_id)
-        self.busy: Callable[[], bool] | None = None
-        """Whether tasks are running, in which case even a stream at a yield doesn't give way."""
-        self.flush: Callable[[], None] | None = None
-        """Saves what the holder has not yet saved, before it gives way."""
-        self._claimed = self._lost = self._lends = False
-        self._revision: object = None
-        self._bell: Bell | None = None
-        self._parked: list[None] = []
-        """Whoever pops the one item here ends the parking: the stream itself, or one that it gives way to."""
-        self._parked_at = 0.0
-        self._parked_by: tuple[int, object] = (0, None)
-        self._loop_thread = 0
-        held = _HELD.get()
-        outer = held.get(self.key) if held else None
+    def __post_init__(self) -> None:
+        self.key = self._place = (self.journal.identity, self.thread_id)
         # A task that outlives the block it was started in takes turns like anyone else.
-        self._within = outer if outer is not None and outer._lends else None
-        if outer is None or self._within is None:
-            self.owner = f"{_process.name}-{next(_process.count)}"
-            self._place = self.key
+        if (held := _HELD.get()) and (outer := held.get(self.key)) and outer._lends:
+            self._within, self.owner, self._place = outer, outer.owner, (outer._place, outer.owner)
         else:
-            self.owner = outer.owner
-            self._place = (outer._place, outer.owner)
+            self.owner = f"{_process.name}-{next(_process.count)}"
 
     def try_take(self) -> bool:
         """Take the turn if it is free. This calls the journal."""
@@ -142,10 +142,9 @@ class Turn:
             )
         return False
 
-    def held_on(self, driver: Driver) -> None:
+    def held_on_loop(self) -> None:
         """Record that the holder needs this thread's event loop to make progress."""
-        if driver.loop is not None:
-            self._loop_thread = threading.get_ident()
+        self._loop_thread = threading.get_ident()
 
     def release(self) -> None:
         """Give the turn up, or stop waiting for it. This calls the journal."""
@@ -269,7 +268,7 @@ async def ahold(journal: Journal, thread_id: str) -> AsyncIterator[Turn]:
     turn, driver = Turn(journal, thread_id), loop_driver()
     try:
         await turn.take(driver)
-        turn.held_on(driver)
+        turn.held_on_loop()
         with _lending(turn):
             yield turn
     finally:

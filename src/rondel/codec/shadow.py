@@ -250,7 +250,7 @@ def _kind_of(shadows: list[Any]) -> type | None:
 
 
 _growing = threading.RLock()
-_probe_of, _class_of, _data_of = attrgetter("probe"), attrgetter("cls"), attrgetter("data")
+_data_of = attrgetter("data")
 
 
 class Items(Shadow):
@@ -278,8 +278,9 @@ class Items(Shadow):
         self._shadows += shadows
         self.count = len(self._shadows)
         if self.kind is Model:
-            self._probes += map(_probe_of, shadows)
-            self._classes += map(_class_of, shadows)
+            for shadow in shadows:
+                self._probes.append(shadow.probe)
+                self._classes.append(shadow.cls)
         elif self.kind is Packed:
             self._probes += map(_data_of, shadows)
 

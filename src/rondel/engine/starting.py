@@ -37,7 +37,13 @@ async def start(run: Run) -> None:
     elif parent is not None and run.nested:
         await _open_subgraph(run, parent)
     else:
-        await _open_thread(run)
+        turn = prepare_turn(run)
+        if run.stream is not None:
+            turn.busy, turn.flush = partial(_has_running_tasks, run), partial(_save_progress, run)
+        if run.driver.loop is None and turn.try_take():
+            opening.open_thread(run, None)
+        else:
+            await _open_thread(run, turn)
     run.fresh = not run.resumed
     if run.resumed and run.span is not None:
         await run.span.announce("on_resume", GraphResumeEvent(run.span.run_id, "pending", run.place, run.events.path))
@@ -78,16 +84,15 @@ async def _open_subgraph(run: Run, caller: Task) -> None:
 def prepare_turn(run: Run) -> Turn:
     run.turn = turn = Turn(journal_of(run.saver, run.driver.loop), run.thread_id)
     run.recorder = Recorder(run, Outbox(turn, run.durability), configs.stored_metadata(run.given))
-    turn.held_on(run.driver)
+    if run.driver.loop is not None:
+        turn.held_on_loop()
     return turn
 
 
-async def _open_thread(run: Run) -> None:
-    turn, driver = prepare_turn(run), run.driver
+async def _open_thread(run: Run, turn: Turn) -> None:
+    """For a run that may have to wait: for the database, or for its turn."""
+    driver = run.driver
     answers = isinstance(run.input, Command) and run.input.resume is not None
-    if run.stream is not None:
-        turn.busy, turn.flush = partial(_has_running_tasks, run), partial(_save_progress, run)
-
     if answers and driver.loop is not None and not turn.journal.blocking and turn.try_take():
         await asyncio.sleep(0)  # An answer that was sent at the same moment gets to see this question open.
     if await driver.storage(_open_if_free, run, turn) if turn.journal.blocking else _open_if_free(run, turn):
