@@ -27,12 +27,21 @@ class Bound(NamedTuple):
     spans: Sequence[tuple[bytes, bytes]]
 
 
+class Field(NamedTuple):
+    """A value fails unless what `find` picks from it passes `test`. Fields of one name pick the same."""
+
+    name: str
+    find: Callable[[Any], Any]
+    test: Callable[[Any], bool]
+
+
 class Sieve(NamedTuple):
-    """Signs that a plain value can't pass a filter. A backend may use them to skip rows."""
+    """Signs that a value can't pass a filter, for a backend to skip rows by. Bytes tell only of plain values."""
 
     needles: Sequence[Sequence[bytes]] = ()
     """A value fails unless it contains some bytes from each group."""
     bounds: Sequence[Bound] = ()
+    fields: Sequence[Field] = ()
 
 
 NO_SIEVE = Sieve()
@@ -71,6 +80,9 @@ class Backend(ABC):
     @abstractmethod
     def write(self, writes: Sequence[Write], deletes: Sequence[Address]) -> None:
         """Do all or nothing. An item that is replaced keeps its `created` and loses its old vectors."""
+
+    def write_one(self, row: Row) -> None:
+        self.write((Write(row),), ())
 
     @abstractmethod
     def refresh(self, addresses: Sequence[Address]) -> None:

@@ -2,15 +2,15 @@
 
 import asyncio
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rondel.db import Closing
 from rondel.store import values
 from rondel.store.backend import Address, Backend, Row, Write, now
 from rondel.store.base import BaseStore, GetOp, IndexConfig, Item, ListNamespacesOp, Op, PutOp, Result, SearchItem
-from rondel.store.base.interface import _make, refreshes
-from rondel.store.base.ops import SearchOp, TTLConfig, checked, dotted, is_storable
+from rondel.store.base.interface import Index, minutes_to_live, refreshes, writable
+from rondel.store.base.ops import NOT_PROVIDED, NotProvided, SearchOp, TTLConfig, checked, dotted, is_storable
 from rondel.store.indexing import Indexer, Vectors
 from rondel.store.search import Search, list_namespaces
 from rondel.store.sweeper import Sweeper
@@ -86,10 +86,22 @@ class Store(BaseStore, Closing):
             self._refresh(backend, [row])
         return values.as_item(Item, row, values.unpack(row, self.read_only))
 
+    def put(
+        self,
+        namespace: tuple[str, ...],
+        key: str,
+        value: Mapping[str, Any],
+        index: Index = None,
+        *,
+        ttl: float | NotProvided | None = NOT_PROVIDED,
+    ) -> None:
+        if type(self).batch is not _OWN_BATCH or value is None or (self._indexer and index is not False):
+            return super().put(namespace, key, value, index, ttl=ttl)
+        row = self._row(writable(namespace), key, value, minutes_to_live(self, ttl))
+        return self._writer().write_one(row)
+
     def _do(self, op: Op) -> Any:
         if type(self).batch is _OWN_BATCH:
-            if type(op) is PutOp and op.value is not None and (self._indexer is None or op.index is False):
-                return self._write(self._backend.ready(), (_make(Write, (self._row(op), ())),), ())
             if type(op) is SearchOp and not op.query:
                 return self._search(self._backend.ready(), op, None)
             if type(op) is ListNamespacesOp:
@@ -106,7 +118,7 @@ class Store(BaseStore, Closing):
                 if op.value is None:
                     changes[_address(op.namespace, op.key)] = None
                 else:
-                    row = self._row(op)
+                    row = self._row(op.namespace, op.key, op.value, op.ttl)
                     changes[row[:2]] = Write(row, vectors.get(position, ()))
             elif isinstance(op, GetOp):
                 gets[position] = op
@@ -121,7 +133,7 @@ class Store(BaseStore, Closing):
                 results[position] = item
         if changes:
             deletes = [address for address, write in changes.items() if write is None]
-            self._write(backend, [write for write in changes.values() if write], deletes)
+            self._writer().write([write for write in changes.values() if write], deletes)
         return results
 
     def _get(self, backend: Backend, ops: Sequence[GetOp]) -> list[Item | None]:
@@ -148,26 +160,27 @@ class Store(BaseStore, Closing):
         if due and not self.read_only:
             backend.refresh(due)
 
-    def _row(self, op: PutOp) -> Row:
-        namespace, key = _address(op.namespace, op.key)
+    def _row(self, labels: tuple[str, ...], key: str, value: Any, ttl: float | None) -> Row:
+        namespace, key = _address(labels, key)
         if len(namespace) + len(key) > MAX_ADDRESS_BYTES // 4 and len((namespace + key).encode()) > MAX_ADDRESS_BYTES:
             raise ValueError(f"A namespace and key may take {MAX_ADDRESS_BYTES} bytes together: {key[:40]!r}...")
-        data = values.pack(op.value, op.namespace, key)
+        data = values.pack(value, labels, key)
         # Strictly increasing, so that this store's writes keep their order on a coarse clock.
         moment = now()
         moment = self._last_write = moment if moment > self._last_write else self._last_write + 1
-        if op.ttl is None:
+        if ttl is None:
             return namespace, key, data, moment, moment, None, None
-        if math.isnan(op.ttl) or op.ttl < 0:
-            raise ValueError(f"ttl is a number of minutes and cannot be {op.ttl}.")
-        lifetime = round(min(op.ttl * _MINUTE, _LONGEST_LIFETIME))
+        if math.isnan(ttl) or ttl < 0:
+            raise ValueError(f"ttl is a number of minutes and cannot be {ttl}.")
+        lifetime = round(min(ttl * _MINUTE, _LONGEST_LIFETIME))
         return namespace, key, data, moment, moment, lifetime, moment + lifetime
 
-    def _write(self, backend: Backend, writes: Sequence[Write], deletes: Sequence[Address]) -> None:
+    def _writer(self) -> Backend:
+        backend = self._backend.ready()
         if self._last_write >= self._next_sweep:
             self._next_sweep = self._last_write + _MINUTE
             backend.sweep()
-        backend.write(writes, deletes)
+        return backend
 
 
 _OWN_BATCH = Store.batch

@@ -170,9 +170,9 @@ class DatabaseStore(Store):
         self._backend.db.require_writable()
         return super()._sweep()
 
-    def _write(self, backend: Backend, writes: Sequence[Write], deletes: Sequence[Address]) -> None:
+    def _writer(self) -> Backend:
         self._backend.db.require_writable()
-        super()._write(backend, writes, deletes)
+        return super()._writer()
 
     async def _ado(self, op: Op) -> Any:
         return await in_company(self, op)

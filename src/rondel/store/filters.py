@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from rondel.codec import shapes
+from rondel.store.backend import Field
 
 Test = Callable[[Any], bool]
 
@@ -15,6 +16,7 @@ _ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte
 _OPERATORS = "$eq, $ne, $gt, $gte, $lt, $lte, $in, $nin, $exists, $and, $or"
 _SCALARS = frozenset({str, int, float, bool})
 _NUMBERS = frozenset({int, float})
+_STEP = re.compile(r"[^.\[\]]+")
 
 
 def compile_filter(conditions: Mapping[str, Any]) -> Test:
@@ -37,21 +39,26 @@ def _all(tests: list[Test]) -> Test:
     return passes
 
 
-def _condition(name: Any, wanted: Any) -> Test:
-    if is_operator(name):
-        return _operator(name, wanted)
-    test = _pattern(wanted)
-    steps = re.findall(r"[^.\[\]]+", name) if isinstance(name, str) else [name]
+def field_of(name: Any, wanted: Any) -> Field:
+    """The two halves of a condition on a field."""
+    steps = _STEP.findall(name) if isinstance(name, str) else [name]
 
-    def passes(value: Any) -> bool:
+    def find(value: Any) -> Any:
         found = value.get(name, _MISSING) if type(value) is dict else _child(value, name)
         if found is _MISSING and len(steps) > 1:
             found = value
             for step in steps:
                 found = _child(found, step)
-        return test(found)
+        return found
 
-    return passes
+    return Field(name, find, _pattern(wanted))
+
+
+def _condition(name: Any, wanted: Any) -> Test:
+    if is_operator(name):
+        return _operator(name, wanted)
+    _, find, test = field_of(name, wanted)
+    return lambda value: test(find(value))
 
 
 def _pattern(wanted: Any) -> Test:
@@ -63,15 +70,17 @@ def _pattern(wanted: Any) -> Test:
         return lambda found: (
             isinstance(found, list | tuple) and len(found) == len(tests) and all(map(operator.call, tests, found))
         )
-    return partial(_equal, wanted)
+    return _equal_to(wanted)
 
 
 def _operator(name: str, operand: Any) -> Test:
     if name in ("$in", "$nin", "$and", "$or") and not isinstance(operand, list | tuple | set | frozenset):
         raise ValueError(f"The filter operator {name} takes a list, not {operand!r}.")
     match name:
-        case "$eq" | "$ne":
-            return lambda found: _equal(operand, found) == (name == "$eq")
+        case "$eq":
+            return _equal_to(operand)
+        case "$ne":
+            return lambda found: not _equal(operand, found)
         case "$in" | "$nin":
             return lambda found: any(_equal(choice, found) for choice in operand) == (name == "$in")
         case "$exists":
@@ -96,6 +105,11 @@ def _child(value: Any, step: Any) -> Any:
         return value[int(step)] if -len(value) <= int(step) < len(value) else _MISSING
     shape = shapes.shape_of(type(value))
     return shape.split(value)[0].get(step, _MISSING) if shape else _MISSING
+
+
+def _equal_to(wanted: Any) -> Test:
+    kind = type(wanted) if type(wanted) in _SCALARS else None
+    return lambda found: wanted == found if type(found) is kind else _equal(wanted, found)
 
 
 def _equal(wanted: Any, found: Any) -> bool:

@@ -1,20 +1,16 @@
 """A store in this process's memory."""
 
 import asyncio
-import re
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import batched, chain, islice, takewhile
-from operator import itemgetter
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, islice, takewhile
 from typing import Any
 
-from rondel.store.backend import NOT_PLAIN, Address, Backend, Embedded, Row, Sieve, Write, now
+from rondel.store.backend import Address, Backend, Embedded, Row, Sieve, Write, now
 from rondel.store.base import IndexConfig, Op, Result, TTLConfig
+from rondel.store.columns import Columns
 from rondel.store.core import Store
 from rondel.store.indexing import Vectors
-from rondel.store.values import ODD_END
-
-_value_of = itemgetter(2)
 
 
 class MemoryBackend(Backend):
@@ -26,6 +22,7 @@ class MemoryBackend(Backend):
         self._vectors: dict[Address, tuple[int, Sequence[bytes]]] = {}
         """With the mark of their write, oldest first."""
         self._mark = 0
+        self._columns = Columns()
         self._lock = threading.RLock()
 
     def get_one(self, namespace: str, key: str) -> Row | None:
@@ -42,8 +39,8 @@ class MemoryBackend(Backend):
     ) -> T:
         with self._lock:
             rows = self._live(chain.from_iterable(map(dict.values, self._below.get(prefix, {}).values())))
-            for group in sieve.needles:
-                rows = _containing(rows, group)
+            for field in sieve.fields:
+                rows = self._columns.passing(rows, field)
             return take(islice(rows, offset, None if limit is None else offset + limit))
 
     def namespaces(self, prefix: str) -> list[str]:
@@ -56,18 +53,22 @@ class MemoryBackend(Backend):
             for address in deletes:
                 self._delete(address)
             for row, vectors in writes:
-                rows = self._rows.get(row[0]) or self._open(row[0])
-                old = rows.get(row[1])
-                if old is not None:
-                    self._forget_extras(row[:2])
-                    if old[6] is None or old[6] > row[4]:
-                        row = (row[0], row[1], row[2], old[3], row[4], row[5], row[6])
-                rows[row[1]] = row
-                if row[6] is not None:
-                    self._mortal.add(row[:2])
+                self.write_one(row)
                 if vectors:
                     self._mark += 1
                     self._vectors[row[:2]] = (self._mark, vectors)
+
+    def write_one(self, row: Row) -> None:
+        namespace, key, data, _, updated, lifetime, expires = row
+        with self._lock:
+            rows = self._rows.get(namespace) or self._open(namespace)
+            if old := rows.get(key):
+                self._forget_extras(old)
+                if old[6] is None or old[6] > updated:
+                    row = (namespace, key, data, old[3], updated, lifetime, expires)
+            rows[key] = row
+            if expires is not None:
+                self._mortal.add((namespace, key))
 
     def refresh(self, addresses: Sequence[Address]) -> None:
         with self._lock:
@@ -112,9 +113,9 @@ class MemoryBackend(Backend):
     def _delete(self, address: Address) -> None:
         namespace, key = address
         rows = self._rows.get(namespace, {})
-        if rows.pop(key, None) is None:
+        if (old := rows.pop(key, None)) is None:
             return
-        self._forget_extras(address)
+        self._forget_extras(old)
         if not rows:
             del self._rows[namespace]
             for prefix in _prefixes(namespace):
@@ -122,19 +123,10 @@ class MemoryBackend(Backend):
                 if not self._below[prefix]:
                     del self._below[prefix]
 
-    def _forget_extras(self, address: Address) -> None:
-        self._mortal.discard(address)
+    def _forget_extras(self, row: Row) -> None:
+        self._mortal.discard(address := row[:2])
         self._vectors.pop(address, None)
-
-
-def _containing(rows: Iterable[Row], needles: Sequence[bytes]) -> Iterator[Row]:
-    """Most rows are passed over many at a time."""
-    # The needles start alike, so that one search finds any of them.
-    search = re.compile(b"|".join(map(re.escape, needles))).search
-    for batch in batched(rows, 32, strict=False):
-        joined = b"".join(map(_value_of, batch))
-        if ODD_END in joined or any(needle in joined for needle in needles):
-            yield from (row for row in batch if search(row[2]) or row[2][0] == NOT_PLAIN)
+        self._columns.forget(row)
 
 
 def _prefixes(namespace: str) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from rondel.codec.wire import encode
 from rondel.store.backend import NOT_PLAIN, Bound, Sieve
-from rondel.store.filters import is_operator
+from rondel.store.filters import field_of, is_operator
 
 _MAX_NEEDLES = 16
 _MAX_TESTS = 4
@@ -31,7 +31,8 @@ def sieve_for(conditions: Mapping[str, Any]) -> Sieve:
         elif operator in _IS_CEILING and field.isidentifier() and (spans := _beyond(operand, _IS_CEILING[operator])):
             width = max(9, len(encode(operand)))
             bounds.append(Bound(encode(field), width, [(start, _just_before(end, width)) for start, end in spans]))
-    return Sieve(needles[:_MAX_TESTS], bounds[:_MAX_TESTS])
+    fields = [field_of(*pair) for pair in conditions.items() if type(pair[0]) is str and not is_operator(pair[0])]
+    return Sieve(needles[:_MAX_TESTS], bounds[:_MAX_TESTS], fields[:_MAX_TESTS])
 
 
 def as_sql(sieve: Sieve, column: str, find: str, parameter: Callable[[Any], str]) -> str:

@@ -13,7 +13,7 @@ from rondel.store.backend import NOT_PLAIN, Row
 from rondel.store.base.items import Item
 
 # Whatever is more than a dict of JSON's types is stored as the first of a list of two.
-_START, ODD_END = bytes([NOT_PLAIN]), encode(b"\xc1\xc1")
+_START, _END = bytes([NOT_PLAIN]), encode(b"\xc1\xc1")
 _new = object.__new__
 _moment = datetime.fromtimestamp
 
@@ -27,7 +27,7 @@ def pack(value: Any, namespace: tuple[str, ...], key: str) -> bytes:
         data = codec.dumps(value)
     except EncodeError as error:
         raise EncodeError(f"Item {key!r} in {namespace}: {error}") from None
-    return _START + data + ODD_END
+    return _START + data + _END
 
 
 def unpack(row: Row, lenient: bool = False) -> Any:

@@ -159,17 +159,25 @@ def _get_op(store: BaseStore, namespace: Any, key: Any, refresh_ttl: bool | None
     return op
 
 
-def _put_op(store: BaseStore, namespace: Any, key: Any, value: Any, index: Index, ttl: Any) -> PutOp:
-    namespace = checked(namespace)
-    if not namespace:
+def writable(namespace: Any) -> tuple[str, ...]:
+    labels = checked(namespace)
+    if not labels:
         raise InvalidNamespaceError("An item's namespace cannot be empty.")
-    if namespace[0] == "langgraph":
-        raise InvalidNamespaceError(f"The root label of the namespace {namespace} cannot be 'langgraph'.")
-    if ttl is NOT_PROVIDED:
-        ttl = store.ttl_config.get("default_ttl") if store.ttl_config else None
-    elif ttl is not None and not store.supports_ttl:
+    if labels[0] == "langgraph":
+        raise InvalidNamespaceError(f"The root label of the namespace {labels} cannot be 'langgraph'.")
+    return labels
+
+
+def minutes_to_live(store: BaseStore, asked: Any) -> float | None:
+    if asked is NOT_PROVIDED:
+        return store.ttl_config.get("default_ttl") if store.ttl_config else None
+    if asked is not None and not store.supports_ttl:
         raise NotImplementedError(f"TTL is not supported by {type(store).__name__}.")
-    op: PutOp = _make(PutOp, (namespace, str(key), value, index, ttl))
+    return asked  # type: ignore[no-any-return]
+
+
+def _put_op(store: BaseStore, namespace: Any, key: Any, value: Any, index: Index, ttl: Any) -> PutOp:
+    op: PutOp = _make(PutOp, (writable(namespace), str(key), value, index, minutes_to_live(store, ttl)))
     return op
 
 
