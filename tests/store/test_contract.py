@@ -214,6 +214,21 @@ def test_pages_add_up(store, kind):
     assert store.search(("p",), limit=0) == []
 
 
+@pytest.mark.parametrize("kind", ["postgres"])
+@pytest.mark.parametrize("namespaces", [3, 16, 17, 400])
+def test_a_page_of_crowded_namespaces_holds_their_newest_items(store, clock, namespaces):
+    chance = random.Random(namespaces)
+    places = [("p",), *(("p", str(n)) for n in range(1, namespaces))]
+    ops = [PutOp(chance.choice(places), str(n), {"n": n % 40}, ttl=1 if n % 7 == 0 else None) for n in range(1500)]
+    store.batch([*ops, PutOp(("o",), "before", {"n": 1}), PutOp(("q",), "after", {"n": 1})])
+    clock(2)
+    for query in (None, {"n": 1}, {"n": {"$gt": 30}}):
+        expected = [op.key for op in reversed(ops) if not op.ttl and compile_filter(query or {})(op.value)]
+        for offset, limit in [(0, 1), (0, 10), (25, 10), (0, 300)]:
+            found = store.search(("p",), filter=query, offset=offset, limit=limit)
+            assert [item.key for item in found] == expected[offset : offset + limit]
+
+
 def test_order_is_langgraphs_for_that_store(store, kind):
     for key in "bcab":
         store.put(("u",), key, {})

@@ -10,7 +10,7 @@ from rondel.db import Schema
 from rondel.db.postgres import Connection, PostgresDatabase
 from rondel.store.backend import Address, Embedded, Row, Sieve, Write, end_of, now
 from rondel.store.database import DatabaseBackend, Legacy, not_outdated
-from rondel.store.postgres import legacy
+from rondel.store.postgres import legacy, scans
 from rondel.store.postgres.pgvector import Pgvector, PostgresIndexConfig
 from rondel.store.postgres.sql import ADDRESSES, BELOW, COLUMNS, LIVE, as_literal, columns_of, from_array_send
 from rondel.store.sieves import as_sql
@@ -76,15 +76,6 @@ def _save_sql(is_single: bool, has_vectors: bool) -> str:
         FROM clock, unnest(%b::text[], %b::text[], %b::bigint[], %b::text[]) v (namespace, key, updated, embedding)"""
 
 
-def _scan_sql(passes: str) -> str:
-    """The namespace's own items come in order from the index, and are merged with those below, which need sorting."""
-    source = f"SELECT {COLUMNS} FROM rondel_store WHERE {LIVE} {passes and 'AND'} {passes}"
-    order = "ORDER BY updated DESC, namespace DESC, key DESC"
-    return f"""({source} AND namespace = %(prefix)s {order} LIMIT %(reach)s::bigint) UNION ALL
-        ({source} AND namespace > %(prefix)s AND namespace < %(end)s {order} LIMIT %(reach)s::bigint)
-        {order} LIMIT %(limit)s::bigint OFFSET %(offset)s::bigint"""
-
-
 class PostgresBackend(DatabaseBackend[PostgresDatabase]):
     def __init__(self, source: Any, index: PostgresIndexConfig | None, read_only: bool) -> None:
         super().__init__(PostgresDatabase(source, SCHEMA, read_only=read_only))
@@ -110,8 +101,12 @@ class PostgresBackend(DatabaseBackend[PostgresDatabase]):
             given[name := f"n{len(given)}"] = value
             return f"%({name})s"
 
-        sql = _scan_sql(as_sql(sieve, "value", "position({needle} IN {data})", bind))
-        return self._stream(sql, given, take) if limit is None else take(self.db.query(sql, given))
+        passes = as_sql(sieve, "value", "position({needle} IN {data})", bind)
+        if limit is None:
+            return self._stream(scans.page(passes), given, take)
+        rows = self.db.query(scans.page_unless_crowded(passes), given)
+        is_crowded = rows and rows[0][0] is None
+        return take(self.db.query(scans.crowded_page(passes), given) if is_crowded else rows)
 
     def namespaces(self, prefix: str) -> list[str]:
         return [name for (name,) in self.db.query(_NAMESPACES, _below(prefix))]

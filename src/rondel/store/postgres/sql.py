@@ -14,6 +14,11 @@ BELOW = "namespace >= %(prefix)s AND namespace < %(end)s"
 ADDRESSES = "unnest(%(namespaces)b::text[], %(keys)b::text[]) wanted (namespace, key)"
 
 
+def hidden(expression: str) -> str:
+    """Keeps a value from the planner, which plans a statement on every call if a parameter makes it look cheaper."""
+    return f"(SELECT {expression})"
+
+
 def columns_of(addresses: Collection[Address]) -> dict[str, Any]:
     """The parameters of `ADDRESSES`."""
     return {"namespaces": [address[0] for address in addresses], "keys": [address[1] for address in addresses]}
