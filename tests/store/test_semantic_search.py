@@ -10,6 +10,7 @@ import pytest
 from rondel.store import matrix, open_store, vectors
 from rondel.store.base import PutOp
 from rondel.store.memory import InMemoryStore
+from rondel.store.postgres import pgvector
 from tests.store.conftest import DATABASES, WORDS, embed_words
 
 POINTS = np.random.default_rng(0).normal(size=(700, 16)).astype("f4")
@@ -181,15 +182,23 @@ def test_pgvector_takes_over_a_store_that_began_without_it(pgvector_url):
 
 
 @pytest.mark.parametrize(
-    "ann", [{"kind": "hnsw", "m": 8}, {"vector_type": "halfvec"}, {"kind": "ivfflat", "nlist": 2}], ids=str
+    "ann", [{"kind": "hnsw", "m": 8}, {"vector_type": "halfvec"}, {"kind": "ivfflat", "nlist": 10}], ids=str
 )
-def test_an_approximate_index_is_used_and_fills_the_page(pgvector_url, ann):
-    url = f"{pgvector_url}?options=-cenable_sort%3Doff"  # The table is too small for the planner to choose it freely.
+def test_an_approximate_index_serves_large_namespaces_and_fills_the_page(pgvector_url, ann, monkeypatch):
+    monkeypatch.setattr(pgvector, "FEW_VECTORS", 200)
+    with open_store(pgvector_url, NUMBERED) as unindexed:
+        fill(unindexed)
+        unindexed.put(("u", "lonely"), "699", {"n": 699})
+    url = f"{pgvector_url}?options=-cenable_seqscan%3Doff"  # The table is too small for an index to pay.
     with open_store(url, NUMBERED | {"ann_index_config": ann}) as store:
-        fill(store)
-        store.put(("u", "lonely"), "699", {"n": 699})
-        assert found(store, "42")[0] == "42"
+        store.setup()
+        query = store._backend.db.query
+        query("ANALYZE")
+        for _ in range(15):  # The server may change its plan after ten calls.
+            keys = found(store, "42", limit=50)
+            assert (keys[0], len(keys)) == ("42", 50)
         assert found(store, "42", ("u", "lonely")) == ["699"]
-        store._backend.db.query("SELECT pg_stat_force_next_flush()")
-        used = "SELECT idx_scan FROM pg_stat_user_indexes WHERE indexrelname LIKE '%cosine_16'"
-        assert store._backend.db.query(used)[0][0] > 0
+        query("SELECT pg_stat_force_next_flush()")
+        used = "SELECT idx_scan, idx_tup_read FROM pg_stat_user_indexes WHERE indexrelname LIKE '%cosine_16'"
+        assert query(used) == [(15, 15 * 100)]  # With pgvector's own settings, an index gives fewer candidates.
+        assert query("SELECT current_setting('hnsw.ef_search'), current_setting('ivfflat.probes')") == [("40", "1")]

@@ -8,7 +8,7 @@ from rondel.db.postgres import Connection, PostgresDatabase
 from rondel.errors import StorageError
 from rondel.store.backend import Address, Row
 from rondel.store.base import IndexConfig
-from rondel.store.postgres.sql import ADDRESSES, BELOW, LIVE, as_literal, columns_of
+from rondel.store.postgres.sql import ADDRESSES, BELOW, END, LIVE, PREFIX, as_literal, columns_of, hidden
 from rondel.store.vectors import other_model_error
 
 logger = logging.getLogger(__name__)
@@ -31,6 +31,13 @@ class PostgresIndexConfig(IndexConfig, total=False):
 # For each distance: its operator, its operator class, and the score that it has at distance 0.
 _DISTANCES = {"cosine": ("<=>", "cosine", 1.0), "l2": ("<->", "l2", 0.0), "inner_product": ("<#>", "ip", 0.0)}
 _BUILD_OPTIONS = {"hnsw": {"m": "m", "ef_construction": "ef_construction"}, "ivfflat": {"nlist": "lists"}}
+FEW_VECTORS = 1500
+"""Ranking so many exactly takes about as long as a search of the approximate index."""
+_IS_LARGE = f"""EXISTS (SELECT FROM rondel_store_vectors WHERE namespace >= {PREFIX} AND namespace < {END}
+    ORDER BY namespace OFFSET {hidden("%(few)s::bigint")} LIMIT 1)"""
+# An index scan can't start before it has its query, and so finds the settings made. They end with the statement.
+_TUNED_QUERY = """(SELECT %(query)s::vector
+    FROM set_config('hnsw.ef_search', %(candidates)s, true) hnsw, set_config('ivfflat.probes', '10', true) ivfflat)"""
 _MAX_EF_SEARCH = 1000
 _LOCK = int.from_bytes(b"rondelv")
 _IN_USE = """SELECT atttypid = to_regtype('vector') FROM pg_attribute
@@ -71,7 +78,7 @@ class Pgvector:
         self, scope: dict[str, Any], query: bytes, count: int, among: Collection[Address] | None
     ) -> list[tuple[float, Row]]:
         width = len(query) // 4
-        parameters = scope | {"query": as_literal(query)} | (columns_of(among) if among else {})
+        parameters = scope | {"query": as_literal(query, "[]")} | (columns_of(among) if among else {})
         is_approximate = self._kind != "flat" and among is None and width == self._dims
         # An item may have several vectors, or have expired, so this asks for more until it has enough.
         asked = 2 * count
@@ -85,35 +92,28 @@ class Pgvector:
             if len(best) >= count or (len(rows) < asked and not is_approximate):
                 return list(best.values())[:count]
             if len(rows) < asked:
-                is_approximate = False  # The index's candidates lay mostly in other namespaces.
+                is_approximate = False  # The namespace is small, or the index's candidates lay mostly in others.
             else:
                 asked *= 4
 
     def _rank(self, parameters: dict[str, Any], width: int, is_approximate: bool, is_restricted: bool) -> list[Any]:
-        # The subquery has the query parsed once, and not for each row.
-        query = "(SELECT %(query)s::text::real[]::vector)"
-        distance = f"embedding {self._operator} {query}"
+        distance = f"embedding {self._operator} %(query)s::vector"
         if self._class == "cosine":
             distance = f"coalesce(nullif({distance}, 'NaN'), 1)"  # A zero vector is like nothing.
         where = f"(namespace, key) IN (SELECT * FROM {ADDRESSES})" if is_restricted else BELOW
         order = "distance, updated, namespace, key"
         if is_approximate:
-            where += f" AND vector_dims(embedding) = {width}"
-            order = f"embedding::{self._type}({width}) {self._operator} {query}::{self._type}({width})"
+            # The planner can't tell a namespace's size, so it is left no other index to choose.
+            where = f"starts_with(namespace, {PREFIX}) AND vector_dims(embedding) = {width} AND {_IS_LARGE}"
+            order = f"embedding::{self._type}({width}) {self._operator} {_TUNED_QUERY}::{self._type}({width})"
+            parameters |= {"few": FEW_VECTORS, "candidates": str(max(parameters["limit"], 100))}
         sql = f"""SELECT distance, namespace, key, value, created, updated, lifetime, expires FROM (
                 SELECT namespace, key, updated, {distance} AS distance FROM rondel_store_vectors
-                WHERE {where} ORDER BY {order} LIMIT %(limit)s::bigint) near
+                WHERE {where} ORDER BY {order} LIMIT {hidden("%(limit)s::bigint")}) near
             LEFT JOIN (SELECT * FROM rondel_store WHERE {LIVE}) item USING (namespace, key, updated)
             ORDER BY distance, updated, namespace, key"""
-
-        def approximately(connection: Connection) -> list[Any]:
-            with connection.transaction():
-                setting = "SELECT set_config('hnsw.ef_search', %s, true), set_config('ivfflat.probes', '10', true)"
-                connection.execute(setting, [str(max(parameters["limit"], 100))])
-                return connection.execute(sql, parameters, binary=True).fetchall()
-
         try:
-            return self.db.run(approximately) if is_approximate else self.db.query(sql, parameters)
+            return self.db.query(sql, parameters)
         except StorageError as error:
             if "different vector dimensions" not in str(error):
                 raise

@@ -19,14 +19,17 @@ def hidden(expression: str) -> str:
     return f"(SELECT {expression})"
 
 
+PREFIX, END = hidden("%(prefix)s::text"), hidden("%(end)s::text")
+
+
 def columns_of(addresses: Collection[Address]) -> dict[str, Any]:
     """The parameters of `ADDRESSES`."""
     return {"namespaces": [address[0] for address in addresses], "keys": [address[1] for address in addresses]}
 
 
-def as_literal(vector: bytes) -> str:
-    """A vector as the text of a `real[]`."""
-    return "{" + msgspec.json.encode(array("f", vector).tolist())[1:-1].decode() + "}"
+def as_literal(vector: bytes, brackets: str = "{}") -> str:
+    """A vector as the text of a `real[]`, or in square brackets as that of pgvector's type."""
+    return brackets[0] + msgspec.json.encode(array("f", vector).tolist())[1:-1].decode() + brackets[1]
 
 
 def from_array_send(data: bytes) -> bytes:
