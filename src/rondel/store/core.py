@@ -9,7 +9,7 @@ from rondel.db import Closing
 from rondel.store import values
 from rondel.store.backend import Address, Backend, Row, Write, now
 from rondel.store.base import BaseStore, GetOp, IndexConfig, Item, ListNamespacesOp, Op, PutOp, Result, SearchItem
-from rondel.store.base.interface import Index, minutes_to_live, refreshes, writable
+from rondel.store.base.interface import Index, _make, minutes_to_live, refreshes, writable
 from rondel.store.base.ops import NOT_PROVIDED, NotProvided, SearchOp, TTLConfig, checked, dotted, is_storable
 from rondel.store.indexing import Indexer, Vectors
 from rondel.store.search import Search, list_namespaces
@@ -119,7 +119,7 @@ class Store(BaseStore, Closing):
                     changes[_address(op.namespace, op.key)] = None
                 else:
                     row = self._row(op.namespace, op.key, op.value, op.ttl)
-                    changes[row[:2]] = Write(row, vectors.get(position, ()))
+                    changes[row[:2]] = _make(Write, (row, vectors.get(position, ())))
             elif isinstance(op, GetOp):
                 gets[position] = op
             elif isinstance(op, SearchOp):

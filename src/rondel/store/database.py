@@ -7,7 +7,7 @@ seen, and a write or delete here stamps the item too. So only what LangGraph wri
 import asyncio
 import logging
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple, Self
@@ -174,8 +174,8 @@ class DatabaseStore(Store):
         self._backend.db.require_writable()
         return super()._writer()
 
-    async def _ado(self, op: Op) -> Any:
-        return await in_company(self, op)
+    def _ado(self, op: Op) -> Awaitable[Any]:
+        return in_company(self, op)
 
 
 class AsyncNames(DatabaseStore):

@@ -1,7 +1,7 @@
 """Operations that tasks start at the same moment go to the store as one batch."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Awaitable, Iterable
 from typing import Any
 
 from rondel.store.base.interface import BaseStore
@@ -13,7 +13,7 @@ _gathering: dict[tuple[int, asyncio.AbstractEventLoop], _Waiting] = {}
 _running: set[asyncio.Task[None]] = set()  # A loop holds its tasks only weakly.
 
 
-async def in_company(store: BaseStore, op: Op) -> Any:
+def in_company(store: BaseStore, op: Op) -> asyncio.Future[Any]:
     """Do `op` together with the others that reach the store before the event loop's next round."""
     loop = asyncio.get_running_loop()
     place = (id(store), loop)
@@ -26,7 +26,7 @@ async def in_company(store: BaseStore, op: Op) -> Any:
         task.add_done_callback(_running.discard)
     result: asyncio.Future[Any] = loop.create_future()
     waiting.append((op, result))
-    return await result
+    return result
 
 
 async def _serve(store: BaseStore, waiting: _Waiting) -> None:
@@ -65,5 +65,5 @@ class AsyncBatchedBaseStore(BaseStore):
             )
         return asyncio.run_coroutine_threadsafe(self.abatch(ops), self._loop).result()
 
-    async def _ado(self, op: Op) -> Any:
-        return await in_company(self, op)
+    def _ado(self, op: Op) -> Awaitable[Any]:
+        return in_company(self, op)

@@ -1,7 +1,7 @@
 """`BaseStore`: convenient methods over `batch` and `abatch`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Iterable, Mapping
 from typing import Any, Literal
 
 from rondel.store.base.items import Item, SearchItem
@@ -144,7 +144,10 @@ class BaseStore(ABC):
     def _do(self, op: Op) -> Any:
         return self.batch([op])[0]
 
-    async def _ado(self, op: Op) -> Any:
+    def _ado(self, op: Op) -> Awaitable[Any]:
+        return self._alone(op)
+
+    async def _alone(self, op: Op) -> Any:
         return (await self.abatch([op]))[0]
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
-from sqlite3 import Connection
 from typing import Any
 
 from rondel.db import Schema
@@ -11,9 +10,8 @@ from rondel.store.backend import Address, Embedded, Row, Sieve, Write, end_of, n
 from rondel.store.database import DatabaseBackend, Legacy, not_outdated
 from rondel.store.sieves import as_sql
 from rondel.store.sqlite import legacy
-from rondel.store.sqlite.slots import Slots
+from rondel.store.sqlite.writing import VALUES, VECTORS, delete, save
 
-_VALUES, _VECTORS = Slots("rondel_store_values"), Slots("rondel_store_vectors")
 _COLUMNS = "namespace, key, slot, size, created, updated, lifetime, expires"
 
 SCHEMA = Schema(
@@ -31,8 +29,8 @@ SCHEMA = Schema(
         "CREATE INDEX rondel_store_marks ON rondel_store (mark) WHERE mark IS NOT NULL",
         "CREATE TABLE rondel_store_clock AS SELECT 1 AS mark",
         "CREATE TABLE rondel_store_seen (prefix TEXT, key TEXT, stamp TEXT, PRIMARY KEY (prefix, key)) WITHOUT ROWID",
-        *_VALUES.schema,
-        *_VECTORS.schema,
+        *VALUES.schema,
+        *VECTORS.schema,
     ),
 )
 
@@ -49,17 +47,12 @@ _NAMESPACES = f"""WITH RECURSIVE found (name) AS (
         SELECT ({_FIRST_NAMESPACE.format("namespace >= ?2")})
         UNION ALL SELECT ({_FIRST_NAMESPACE.format("namespace > name")}) FROM found WHERE name IS NOT NULL)
     SELECT name FROM found WHERE name IS NOT NULL"""
-_PRESENT = (
-    "SELECT slot, size, vectors, vectors_size, created, expires FROM rondel_store WHERE namespace = ? AND key = ?"
-)
-_SAVE = "INSERT OR REPLACE INTO rondel_store VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 _REFRESH = """UPDATE rondel_store SET expires = ?1 + lifetime
     WHERE namespace = ?2 AND key = ?3 AND expires > ?1 AND lifetime IS NOT NULL"""
 _EXPIRED = "SELECT namespace, key FROM rondel_store WHERE expires <= ? LIMIT 5000"
 _EMBEDDED = """SELECT namespace, key, updated, vectors_size, vector_size, data
     FROM rondel_store {} CROSS JOIN rondel_store_vectors ON rondel_store_vectors.slot = vectors
     WHERE mark > ? AND namespace >= ? AND namespace < ?"""
-_ABSENT = (None, 0, None, 0, None, None)
 
 
 def _scan_sql(passes: str) -> str:
@@ -103,8 +96,8 @@ class SqliteBackend(DatabaseBackend[SqliteDatabase]):
                 legacy.stamp(connection, [write.row[:2] for write in writes])
                 if legacy.stamp(connection, deletes):
                     self.warn_of_copies()
-            erased = _delete(connection, deletes)
-            _save(connection, writes)
+            erased = delete(connection, deletes)
+            save(connection, writes)
         if erased:
             self.db.scrub()
 
@@ -116,7 +109,7 @@ class SqliteBackend(DatabaseBackend[SqliteDatabase]):
         moment, count = now(), 0
         while self.db.query(_EXPIRED, (moment,)):
             with self.db.transaction() as connection:
-                count += _delete(connection, connection.execute(_EXPIRED, (moment,)).fetchall())
+                count += delete(connection, connection.execute(_EXPIRED, (moment,)).fetchall())
         if count:
             self.db.scrub()
         return count
@@ -146,31 +139,4 @@ class SqliteBackend(DatabaseBackend[SqliteDatabase]):
         with self.db.transaction() as connection:
             writes = [item.as_write() for item in items if legacy.claim(connection, item)]
             present = self.get([write.row[:2] for write in writes])
-            _save(connection, not_outdated(writes, present, slack=1_000_000))
-
-
-def _save(connection: Connection, writes: Sequence[Write]) -> None:
-    mark = None
-    for (namespace, key, data, created, updated, lifetime, expires), vectors in writes:
-        if vectors and mark is None:
-            connection.execute("UPDATE rondel_store_clock SET mark = max(mark + 1, ?)", (now(),))
-            [(mark,)] = connection.execute("SELECT mark FROM rondel_store_clock")
-        present = connection.execute(_PRESENT, (namespace, key)).fetchone() or _ABSENT
-        if present[4] is not None and (present[5] is None or present[5] > updated):
-            created = present[4]
-        slot = _VALUES.replace(connection, present[0], present[1], data)
-        joined = b"".join(vectors)
-        vectors_slot = _VECTORS.replace(connection, present[2], present[3], joined)
-        embedded = (vectors_slot, len(joined), len(vectors[0]), mark) if vectors else (None, 0, 0, None)
-        connection.execute(_SAVE, (namespace, key, slot, len(data), created, updated, lifetime, expires, *embedded))
-
-
-def _delete(connection: Connection, addresses: Sequence[Address]) -> int:
-    count = 0
-    for address in addresses:
-        if present := connection.execute(_PRESENT, address).fetchone():
-            _VALUES.replace(connection, present[0], present[1], b"")
-            _VECTORS.replace(connection, present[2], present[3], b"")
-            connection.execute("DELETE FROM rondel_store WHERE namespace = ? AND key = ?", address)
-            count += 1
-    return count
+            save(connection, not_outdated(writes, present, slack=1_000_000))

@@ -5,7 +5,12 @@ can leave a copy behind. So values live in slots that are appended once and then
 A freed slot is zeroed, and waits for the next value of its size.
 """
 
+from collections.abc import Iterable
+from functools import lru_cache
 from sqlite3 import Connection
+
+Change = tuple[int | None, int, bytes]
+"""A slot, the size of what it holds, and the data to put in place of that. Slot or data may be nothing."""
 
 
 class Slots:
@@ -20,26 +25,42 @@ class Slots:
         self._take = f"DELETE FROM {table}_free WHERE room = ? AND slot = ?"
         self._release = f"INSERT INTO {table}_free VALUES (?, ?)"
 
-    def replace(self, connection: Connection, slot: int | None, size: int, data: bytes) -> int | None:
-        """Put `data` in place of the `size` bytes in `slot`, and return its slot. Either may be nothing."""
-        room = _room(len(data))
-        if slot is not None and _room(size) != room:
-            connection.execute(self._overwrite, (bytes(_room(size)), slot))
-            connection.execute(self._release, (_room(size), slot))
-            slot = None
-        if not data:
+    def replace(self, connection: Connection, changes: Iterable[Change]) -> list[int | None]:
+        """Make the changes, each to a different slot, and return where each one's data now is."""
+        slots: list[int | None] = []
+        overwrites = []
+        used_up = set[int]()
+        for slot, size, data in changes:
+            room = _room(len(data))
+            if slot is not None and (old_room := _room(size)) != room:
+                connection.execute(self._overwrite, (bytes(old_room), slot))
+                connection.execute(self._release, (old_room, slot))
+                used_up.discard(old_room)
+                slot = None
+            if data:
+                data = data.ljust(room, b"\0")
+                if slot is None and room not in used_up:
+                    slot = self._reuse(connection, room)
+                if slot is None:
+                    used_up.add(room)
+                    slot = connection.execute(self._append, (data,)).lastrowid
+                else:
+                    overwrites.append((data, slot))
+            slots.append(slot)
+        if overwrites:
+            connection.executemany(self._overwrite, overwrites)
+        return slots
+
+    def _reuse(self, connection: Connection, room: int) -> int | None:
+        free = connection.execute(self._find, (room,)).fetchall()
+        if not free:
             return None
-        data = data.ljust(room, b"\0")
-        if slot is None:
-            free = connection.execute(self._find, (room,)).fetchall()
-            if not free:
-                return connection.execute(self._append, (data,)).lastrowid
-            slot = free[0][0]
-            connection.execute(self._take, (room, slot))
-        connection.execute(self._overwrite, (data, slot))
+        slot: int = free[0][0]
+        connection.execute(self._take, (room, slot))
         return slot
 
 
+@lru_cache(maxsize=4096)
 def _room(size: int) -> int:
     """Eight sizes for each doubling, so that padding wastes at most an eighth."""
     step = 1 << max(4, size.bit_length() - 4)
