@@ -2,13 +2,14 @@
 
     python benchmarks/store.py [memory] [sqlite] [postgres] [pgvector] [redis] [large]
 
-Each figure is the best of five rounds of wall time, with the two stores taking turns. A floor is the same job with no
-store at all: an item with its own copy of the value, a flushed commit, a one-row query on the same server, or one
-look at each row that a search has to consider.
+Each figure is the best of five rounds of wall time, with the two stores taking turns. A floor is the part of the job
+that no store could leave out, done with the bare libraries. The goal is a ratio of 2, except where even the floor
+misses it. The exit status is 1 when a row is short.
 """
 
 import asyncio
 import itertools
+import json
 import sqlite3
 import statistics
 import sys
@@ -24,6 +25,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
+from rondel.codec.plain import glance_at
 from rondel.store import open_store
 from rondel.store.base import Item
 from rondel.store.memory import InMemoryStore
@@ -33,6 +35,10 @@ from tests.store.pgvector import server_with_pgvector
 ITEMS, USERS, DIMS = 10_000, 10, 384
 POINTS = np.random.default_rng(0).normal(size=(100_100, DIMS)).astype("f4")
 INDEX = {"dims": DIMS, "fields": ["n"], "embed": lambda texts: [POINTS[int(text)].tolist() for text in texts]}
+QUERY = "100050"
+GOAL = 2
+
+short = []
 
 
 def value(n):
@@ -63,6 +69,8 @@ def report(backend, name, ours, theirs=None, floor=None):
     ours, theirs, floor = (times[0] and min(times) for times in zip(*rounds, strict=True))
     cells = [f"{ours:,.1f}", theirs and f"{theirs:,.1f}", theirs and f"{theirs / ours:.1f}x", floor and f"{floor:,.1f}"]
     print(f"| {backend} | {name} | {' | '.join(cell or '' for cell in cells)} |", flush=True)
+    if theirs and theirs / ours < GOAL and not (floor and theirs / floor < GOAL):
+        short.append(f"{backend} {name} {theirs / ours:.1f}/{GOAL}")
 
 
 def jobs(store):
@@ -85,15 +93,18 @@ def compare(backend, ours, theirs, floors):
         report(backend, name, job, theirs.get(name), floors.get(name))
 
 
-def compare_by_meaning(backend, *stores, name="top 10 of 10,000 vectors"):
-    report(backend, name, *(partial(fill(store, ITEMS).search, ("users",), query="100050") for store in stores))
+def by_meaning(store):
+    return partial(fill(store, ITEMS).search, ("users",), query=QUERY)
+
+
+def compare_by_meaning(backend, *stores):
+    report(backend, "top 10 of 10,000 vectors", *map(by_meaning, stores))
 
 
 def memory(stack):
     from langgraph.store.memory import InMemoryStore as Theirs
 
-    encode, decode = msgspec.msgpack.encode, msgspec.msgpack.decode
-    data = encode(value(1))
+    decode, data = msgspec.msgpack.decode, glance_at(value(1))
     now = datetime.now(UTC)
 
     def copies(count):
@@ -101,9 +112,13 @@ def memory(stack):
             Item(value=decode(data), key="k", namespace=("u",), created_at=now, updated_at=now) for _ in range(count)
         ]
 
-    kept, counter = {}, itertools.count()
-    floors = {"put": lambda: kept.setdefault(str(next(counter)), (encode(value(1)), time.time_ns()))}
-    floors["get"] = partial(copies, 1)
+    def keep(namespace, key, value):
+        """Checks the address, takes a copy that keeps its types, and notes the time."""
+        if namespace in kept and key.isprintable():
+            kept[namespace][key] = (glance_at(value), time.time_ns())
+
+    kept, counter = {("new",): {}}, itertools.count()
+    floors = {"put": lambda: keep(("new",), str(next(counter)), value(1)), "get": partial(copies, 1)}
     floors |= dict.fromkeys(["search 10 of 1,000", "search 10 of 10,000 below"], partial(copies, 10))
     compare("memory", InMemoryStore(), Theirs(), floors)
     compare_by_meaning("memory", InMemoryStore(index=INDEX), Theirs(index=INDEX))
@@ -129,18 +144,24 @@ def sql_floors(bare, mark):
     bare.execute("BEGIN")
     bare.cursor().executemany(insert, [(str(n), f"users.{n % USERS}", n, "x" * 250) for n in range(ITEMS)])
     bare.execute("COMMIT")
-
-    def rows(where, given):
-        return lambda: bare.execute(f"SELECT v FROM t WHERE {where}".replace("?", mark), given).fetchall()
-
-    sifting = rows("space = ? AND v = ?", ["users.3", "y"])
+    select = f"SELECT v FROM t WHERE k = {mark}"
     return {
         "put": lambda: bare.execute(insert, (str(next(counter)), "new", 0, "x" * 250)),
-        "get": rows("k = ?", ["503"]),
-        "search 10 of 10,000 below": rows("space >= ? ORDER BY n DESC LIMIT 10", ["users"]),
-        "filter, 1 in 1,000 match": sifting,
-        "range filter, no match": sifting,
+        "get": lambda: bare.execute(select, ["503"]).fetchall(),
     }
+
+
+def jsonb_floors(bare):
+    """The server's own test of one field, in each of a namespace's values."""
+    bare.execute("CREATE TABLE j (space text, v jsonb); CREATE INDEX ON j (space)")
+    rows = [(f"users.{n % USERS}", json.dumps(value(n))) for n in range(ITEMS)]
+    bare.cursor().executemany("INSERT INTO j VALUES (%s, %s)", rows)
+
+    def having(test):
+        sql = f"SELECT v FROM j WHERE space = 'users.3' AND v -> 'n' {test} LIMIT 10"
+        return lambda: bare.execute(sql).fetchall()
+
+    return {"filter, 1 in 1,000 match": having("= '503'"), "range filter, no match": having("< '0'")}
 
 
 def compare_async(stack, ours, path, bare):
@@ -159,8 +180,9 @@ def compare_async(stack, ours, path, bare):
         await asyncio.gather(*(store.aput(("crowd",), str(n), value(n)) for n in range(100)))
 
     async def bare_puts():
-        """A task for each caller, and one flushed commit off the event loop."""
-        rows = await asyncio.gather(*(asyncio.sleep(0, (f"c{n}", "crowd", n, str(value(n)))) for n in range(100)))
+        """A task for each caller, which copies its value and notes the time, and one flushed commit off the loop."""
+        puts = (asyncio.sleep(0, (f"c{n}", "crowd", time.time_ns(), glance_at(value(n)))) for n in range(100))
+        rows = await asyncio.gather(*puts)
         sql = f"INSERT OR REPLACE INTO t VALUES {', '.join(['(?, ?, ?, ?)'] * 100)}"
         await asyncio.to_thread(bare.execute, sql, list(itertools.chain(*rows)))
 
@@ -182,15 +204,31 @@ def postgres(stack):
 
     server = stack.enter_context(PostgresServer())
     bare = stack.enter_context(psycopg.connect(server.url(), autocommit=True))
-    compare("PostgreSQL", *on_postgres(stack, server), sql_floors(bare, "%s"))
+    compare("PostgreSQL", *on_postgres(stack, server), sql_floors(bare, "%s") | jsonb_floors(bare))
     compare_by_meaning("PostgreSQL", stack.enter_context(open_store(server.new_database(), INDEX)))
 
 
 def pgvector(stack):
+    import psycopg
+
     server = stack.enter_context(server_with_pgvector())
     for kind in ("flat", "hnsw"):
-        stores = on_postgres(stack, server, index=INDEX | {"ann_index_config": {"kind": kind}})
-        compare_by_meaning("pgvector", *stores, name=f"top 10 of 10,000 vectors, {kind}")
+        ours, theirs = on_postgres(stack, server, index=INDEX | {"ann_index_config": {"kind": kind}})
+        searches = by_meaning(ours), by_meaning(theirs)
+        bare = stack.enter_context(psycopg.connect(ours.conn, autocommit=True))
+        for connection in (bare, theirs.conn):
+            connection.execute("VACUUM ANALYZE")  # The server would, at some moment during the rounds.
+        floor = hnsw_floor(bare) if kind == "hnsw" else None
+        report("pgvector", f"top 10 of 10,000 vectors, {kind}", *searches, floor)
+
+
+def hnsw_floor(bare):
+    """The index's ten best, with their values, at rondel's recall: it weighs 100 candidates, and LangGraph 40."""
+    bare.execute("SET hnsw.ef_search = 100")
+    sql = f"""SELECT value FROM rondel_store JOIN (
+        SELECT namespace, key FROM rondel_store_vectors WHERE vector_dims(embedding) = {DIMS}
+        ORDER BY embedding::vector({DIMS}) <=> %s::vector LIMIT 10) near USING (namespace, key)"""
+    return lambda: bare.execute(sql, [msgspec.json.encode(INDEX["embed"]([QUERY])[0]).decode()]).fetchall()
 
 
 def redis(stack):
@@ -232,3 +270,5 @@ if __name__ == "__main__":
     for name in sys.argv[1:] or parts:
         with ExitStack() as stack:
             parts[name](stack)
+    print("\n" + ("short: " + "; ".join(short) if short else "every ratio reached"))
+    sys.exit(bool(short))

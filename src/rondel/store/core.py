@@ -144,13 +144,15 @@ class Store(BaseStore, Closing):
     def _search(self, backend: Backend, op: SearchOp, query: list[bytes] | None) -> list[SearchItem]:
         search = Search(backend, op, self.read_only)
         hits = search.by_similarity(query[0], self._vectors, self._lists_unscored) if query else search.in_order()
-        items = []
+        items, mortal = [], []
         for row, value, score in hits:
             item = values.as_item(SearchItem, row, value)
             item.score = score
             items.append(item)
-        if op.refresh_ttl:
-            self._refresh(backend, [hit[0] for hit in hits])
+            if row[5] is not None:
+                mortal.append(row)
+        if mortal and op.refresh_ttl:
+            self._refresh(backend, mortal)
         return items
 
     def _refresh(self, backend: Backend, rows: Sequence[Any]) -> None:

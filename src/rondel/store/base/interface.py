@@ -59,7 +59,7 @@ class BaseStore(ABC):
         refresh_ttl: bool | None = None,
     ) -> list[SearchItem]:
         """Items in and below a namespace that pass `filter`. With a `query` and an index, the most similar first."""
-        op = SearchOp(checked(namespace_prefix), filter, limit, offset, query, refreshes(self, refresh_ttl))
+        op = _make(SearchOp, (checked(namespace_prefix), filter, limit, offset, query, refreshes(self, refresh_ttl)))
         items: list[SearchItem] = self._do(op)
         return items
 
@@ -110,7 +110,7 @@ class BaseStore(ABC):
         offset: int = 0,
         refresh_ttl: bool | None = None,
     ) -> list[SearchItem]:
-        op = SearchOp(checked(namespace_prefix), filter, limit, offset, query, refreshes(self, refresh_ttl))
+        op = _make(SearchOp, (checked(namespace_prefix), filter, limit, offset, query, refreshes(self, refresh_ttl)))
         items: list[SearchItem] = await self._ado(op)
         return items
 
