@@ -255,6 +255,15 @@ def test_batch_reads_first_then_writes(store):
     assert store.batch([]) == []
 
 
+def test_a_large_batch_keeps_the_creation_times_of_what_it_replaces(store):
+    store.batch([PutOp(("u",), str(n), {}) for n in range(0, 150, 2)])
+    before = {item.key: item.created_at for item in store.search(("u",), limit=150)}
+    store.batch([PutOp(("u",), str(n), {"n": n}) for n in range(150)])
+    items = store.search(("u",), limit=150)
+    assert sorted((int(item.key), item.value["n"]) for item in items) == [(n, n) for n in range(150)]
+    assert [item.created_at for item in items] == [before.get(item.key, item.updated_at) for item in items]
+
+
 def test_items_expire(opened, clock):
     store = opened(ttl={"default_ttl": 10})
     store.put(("u",), "kept", {}, ttl=None)

@@ -106,6 +106,8 @@ def test_what_is_deleted_from_sqlite_is_gone_from_its_files(sqlite_url):
                 alive[key] = used if chance.random() < 0.7 else None
                 ops.append(PutOp(("u",), str(key), alive[key] and {"text": text}))
             store.batch(ops)
+        items = store.search(("u",), limit=400)
+        assert {int(item.key): int(item.value["text"][7:12]) for item in items} == {k: n for k, n in alive.items() if n}
         stored, kept = file_bytes(sqlite_url), set(alive.values()) - {None}
         assert {n for n in range(1, used + 1) if b"secret-%05d" % n in stored} == kept
         assert {n for n in range(1, used + 1) if struct.pack("<f", n + 0.123) * 4 in stored} == kept
