@@ -73,12 +73,16 @@ def copy_with[M: BaseMessage](blank: M, **fields: Any) -> M:
     return message
 
 
-_FROM_USER = convert_to_messages([("user", "")])[0]
+_BLANK_BY_ROLE = {role: convert_to_messages([(role, "")])[0] for role in ("user", "human", "assistant", "ai", "system")}
 
 
 def _as_message(value: Any) -> BaseMessage:
-    if type(value) is tuple and len(value) == 2 and type(value[1]) is str and value[0] in ("user", "human"):
-        return copy_with(_FROM_USER, content=value[1], id=None)
+    if type(value) in (tuple, dict) and len(value) == 2:
+        role, text = value if type(value) is tuple else (value.get("role"), value.get("content"))
+        if type(role) is type(text) is str and (blank := _BLANK_BY_ROLE.get(role)) is not None:
+            if type(blank) is AIMessage:
+                return copy_with(blank, content=text, id=None, tool_calls=[], invalid_tool_calls=[])
+            return copy_with(blank, content=text, id=None)
     return message_chunk_to_message(convert_to_messages([value])[0])
 
 

@@ -87,6 +87,18 @@ def test_loading_a_long_run_of_small_steps_reads_only_its_end():
     assert 0 < len(rows_read) < 500
 
 
+def test_an_edit_starts_from_the_one_before_without_reading_the_thread():
+    saver, reads = InMemorySaver(), []
+    app = chain(MessagesState, lambda _: None).compile(saver)
+    app.update_state(THREAD, {"messages": [("user", "first")]}, "n0")
+    read = saver.backend.read
+    saver.backend.read = lambda *args: reads.append(args) or read(*args)
+    for _ in range(5):
+        app.update_state(THREAD, {"messages": [("user", "more")]})
+    assert len(app.get_state(THREAD).values["messages"]) == 6
+    assert not reads
+
+
 def talk(app, turns):
     for _ in range(turns):
         messages = app.invoke({"messages": [("user", "hi")]}, THREAD)["messages"]

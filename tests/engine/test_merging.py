@@ -6,10 +6,11 @@ import threading
 from typing import Annotated, TypedDict
 
 import pytest
+from langchain_core.messages import convert_to_messages
 from pydantic import BaseModel
 
 from rondel.checkpoint.memory import InMemorySaver
-from rondel.graph import START, StateGraph
+from rondel.graph import START, StateGraph, add_messages
 from rondel.types import Command, RetryPolicy, Send, interrupt
 from tests.promises.support import THREAD, Log, chain
 
@@ -147,3 +148,14 @@ async def test_parallel_tasks_overlap_and_merge_in_order(how):
     app = builder.add_conditional_edges(START, lambda s: [Send("work", n) for n in range(20)]).compile()
     result = app.invoke({"log": []}) if how == "invoke" else await app.ainvoke({"log": []})
     assert result == {"log": list(range(20))}
+
+
+@pytest.mark.parametrize("role", ["user", "human", "assistant", "ai", "system", "developer"])
+def test_a_role_and_its_text_become_the_message_that_langchain_makes(role):
+    given = [(role, "hi"), {"role": role, "content": "hi"}, {"content": "hi", "type": role}, (role, ["hi"])] * 2
+    ours, theirs = add_messages([], given), convert_to_messages(given)
+    for message, expected in zip(ours, theirs, strict=True):
+        expected.id = message.id
+        assert (message, message.model_fields_set) == (expected, expected.model_fields_set)
+    containers = [id(part) for message in ours for part in vars(message).values() if type(part) is dict or part == []]
+    assert len(set(containers)) == len(containers)

@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from rondel.checkpoint.delta import apply, diff
 from rondel.checkpoint.memory import InMemorySaver
 from rondel.checkpoint.saver import Saver
-from rondel.codec import loads
+from rondel.codec import dumps, loads
 from rondel.codec.shadow import capture, matches, restore
 from rondel.graph import END, START, StateGraph
 from tests.promises.support import THREAD
@@ -77,6 +77,22 @@ def test_a_delta_leads_from_one_shadow_to_the_next(live, steps):
         written, delta = diff(written, live)
         read = apply(read, delta, loads)
         assert exact(restore(written)) == exact(restore(read)) == exact(live)
+
+
+@seeded
+@given(st.lists(values, min_size=1, max_size=8), st.lists(st.lists(st.integers(0, 7), max_size=8), max_size=4))
+def test_a_list_may_be_made_anew_from_any_items(stock, choices):
+    written = read = capture(stock)
+    for chosen in choices:
+        live = [copy.deepcopy(stock[index % len(stock)]) for index in chosen]
+        written, delta = diff(written, live)
+        read = apply(read, delta, loads)
+        assert exact(restore(written)) == exact(restore(read)) == exact(live)
+
+
+def test_a_window_over_objects_stores_only_its_new_item():
+    window = [(index, "x" * 100) for index in range(51)]
+    assert diff(capture(window[:-1]), window[1:])[1].parts == [(1, 50), dumps(window[-1:])]
 
 
 rows = st.lists(st.dictionaries(st.sampled_from("ab"), scalars | st.lists(scalars, max_size=2)), min_size=1, max_size=3)

@@ -1,7 +1,7 @@
 """How one value differs from another. A delta is either a whole encoded value (`bytes`) or one of the structs here."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import filterfalse, groupby, islice
+from itertools import filterfalse, groupby, islice, repeat
 from typing import Any
 
 from msgspec import Struct
@@ -9,8 +9,10 @@ from msgspec import Struct
 from rondel.codec import dumps, loads
 from rondel.codec.plain import SCALARS, glance_at
 from rondel.codec.shadow import (
+    Encoded,
     Entries,
     Items,
+    Model,
     Packed,
     Unreadable,
     capture,
@@ -18,6 +20,7 @@ from rondel.codec.shadow import (
     capture_item,
     matches,
 )
+from rondel.codec.writer import dumps_each, joined
 from rondel.constants import MISSING
 from rondel.errors import DecodeError
 
@@ -86,7 +89,7 @@ def diff(old: Any, value: Any, suspects: list[int] | None = None) -> tuple[Any, 
             if cls is str and len(old) > _WORTH_SHARING and value.startswith(old):
                 return value, Grow(dumps(value[len(old) :]))
         return value, dumps(value)
-    glance = b""
+    glance = data = b""
     if kind is Packed:
         if (glance := glance_at(value)) == old.data:
             return old, SAME
@@ -98,11 +101,12 @@ def diff(old: Any, value: Any, suspects: list[int] | None = None) -> tuple[Any, 
         found = _diff_items(old, value, suspects) if cls is list else None
     elif kind is Entries:
         found = _diff_entries(old, value, suspects) if cls is dict else None
+    elif kind is Encoded:
+        if suspects == [] or (data := dumps(value)) == old.data:
+            return old, SAME
     elif kind is not Packed and old is not MISSING and (suspects == [] or matches(old, value)):
         return old, SAME
-    if found is not None:
-        return found
-    return capture_and_encode(value, glance)
+    return found or capture_and_encode(value, glance, data)
 
 
 def _overlap(old: Packed, items: list[Any]) -> bool:
@@ -111,10 +115,11 @@ def _overlap(old: Packed, items: list[Any]) -> bool:
 
 def _diff_items(old: Items, items: list[Any], suspects: list[int] | None) -> tuple[Any, Delta] | None:
     if len(items) >= old.count:
-        changed = old.changed_among(items, suspects)
+        few = old.count // 4
+        changed = old.changed_among(items, suspects, few + 1)
         if not changed:
             return (old, SAME) if len(items) == old.count else grow(old, items)
-        if len(changed) <= old.count // 4:
+        if len(changed) <= few:
             return _replace(old, items, changed)
     return None if old.kind is float else _splice(old.parts(), items)
 
@@ -144,32 +149,37 @@ def _signature(shadow: Any) -> Any:
 
 
 def _splice(old: list[Any], items: list[Any]) -> tuple[Any, Delta] | None:
-    """Find the items that were there before, wherever they have moved."""
+    """Find the items that were there before, wherever they have moved. No item is encoded twice."""
     positions = {_signature(old[index]): index for index in reversed(range(len(old)))}
     shadows: list[Any] = []
     parts: list[Any] = []
     expected = 0
-    for item in items:
+    # Where comparing takes encoding, that is quicker done for all at once.
+    for item, data in zip(items, dumps_each(items) if Encoded in map(type, old) else repeat(b""), strict=False):
         index: int | None = expected
-        if expected >= len(old) or not matches(old[expected], item):
-            dumps(item)
-            shadow = capture_item(item)
+        if expected >= len(old) or not _holds(old[expected], item, data):
+            shadow = capture_item(item, data := data or dumps_each([item])[0])
             index = positions.get(_signature(shadow))
-            if index is not None and not matches(old[index], item):
+            if index is not None and not _holds(old[index], item, data):
                 index = None
         if index is None:
             if not parts or type(parts[-1]) is tuple:
                 parts.append([])
-            parts[-1].append(item)
+            parts[-1].append(data)
             shadows.append(shadow)
         else:
             continues = parts and type(parts[-1]) is tuple and parts[-1][1] == index
             parts.append((parts.pop()[0] if continues else index, index + 1))
             shadows.append(old[index])
             expected = index + 1
-    if not any(type(part) is tuple for part in parts):
-        return None
-    return Items.of(shadows), Splice([part if type(part) is tuple else dumps(part) for part in parts])
+    if any(type(part) is tuple for part in parts):
+        return Items.of(shadows), Splice([part if type(part) is tuple else joined(part) for part in parts])
+    # A list that turns out to be plain is better known as a whole.
+    return (Items.of(shadows), joined(parts[0])) if {Encoded, Model} & {*map(type, shadows)} else None
+
+
+def _holds(shadow: Any, item: Any, data: bytes) -> bool:
+    return shadow.data == data if type(shadow) is Encoded else matches(shadow, item)
 
 
 def _diff_entries(old: Entries, entries: dict[Any, Any], suspects: list[int] | None) -> tuple[Any, Delta] | None:

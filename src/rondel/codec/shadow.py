@@ -15,13 +15,11 @@ import uuid
 from collections.abc import Buffer, Hashable, Iterable, Mapping
 from decimal import Decimal
 from functools import lru_cache
-from itertools import compress
+from itertools import compress, islice
 from itertools import count as counting
 from operator import attrgetter, is_, ne, not_
 from typing import Any
 
-from msgspec import Raw
-from msgspec.msgpack import Decoder
 from pydantic import BaseModel
 
 from rondel.codec import MAX_BYTES, dumps, loads
@@ -29,9 +27,9 @@ from rondel.codec.bulk import paused_for
 from rondel.codec.models import copy_models, is_simple_model, mirror, models_match, shared_set
 from rondel.codec.plain import PLAIN, SCALARS, TEXT, decode_plain, glance_at, is_exact
 from rondel.codec.standard import has_foreign_zone
+from rondel.codec.wire import split
 from rondel.errors import DecodeError
 
-_split = Decoder(list[Raw]).decode
 _BLOCK = 32
 _BLOCK_HEADER = len(glance_at([None] * _BLOCK)) - _BLOCK
 _HEAVY_PART = 16_384
@@ -110,7 +108,7 @@ def capture_and_encode(value: Any, glance: bytes = b"", data: bytes = b"") -> tu
     if type(value) is dict:
         return unfold(value), data
     with paused_for(value):
-        return Items.of(list(map(capture_item, value, _split(data)))), data
+        return Items.of(list(map(capture_item, value, split(data)))), data
 
 
 def least_size(shadow: Any) -> int:
@@ -320,15 +318,18 @@ class Items(Shadow):
             return False
         return (kind is float and all(map(is_, self._shadows, live))) or all(map(matches, self._shadows, live))
 
-    def changed_among(self, live: list[Any], suspects: list[int] | None = None) -> list[int]:
-        """The indices, up to the end of the shorter, at which `live` differs. With `suspects`, only those can."""
+    def changed_among(self, live: list[Any], suspects: list[int] | None, enough: int | None = None) -> list[int]:
+        """The indices, up to the end of the shorter, at which `live` differs. With `suspects`, only those can.
+
+        The search may stop once it has `enough` of them.
+        """
         if suspects is not None:
-            return [index for index in suspects if not matches(self._shadows[index], live[index])]
+            return list(islice((index for index in suspects if not matches(self._shadows[index], live[index])), enough))
         if self.kind is Packed:
             return self._changed_plain(live[: self.count])
         if self.kind is not None and self.leads(live):
             return []
-        return list(compress(counting(), map(not_, map(matches, self.parts(), live))))
+        return list(islice(compress(counting(), map(not_, map(matches, self.parts(), live))), enough))
 
     def _changed_plain(self, live: list[Any]) -> list[int]:
         changed: list[int] = []

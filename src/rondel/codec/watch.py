@@ -125,6 +125,9 @@ class Watch:
         before, parts, suspects = self._items, self._parts, None
         if parts is not None and self.shadow is old and parts.are_intact():
             suspects = list(compress(count(), map(is_not, items, before)))
+            if 2 * len(suspects) > len(items):
+                self._take_a_rest()
+                return suspects
             # The parts of items that have gone stay watched, until they could outnumber the rest.
             if len(parts.held) <= 2 * self._first_size[0] and 2 * len(items) >= self._first_size[1]:
                 if new := [*map(items.__getitem__, suspects), *items[len(before) :]]:
@@ -135,10 +138,13 @@ class Watch:
             self._rest -= 1
             return None
         elif before:
-            # A value that is edited at each step, or can't be watched, would pay for looks that show nothing.
-            self._items, self._parts = [], None
-            self._rest, self._patience = self._patience - 1, self._patience * 2
+            self._take_a_rest()
             return None
         self._items, self._parts = items, _NO_PARTS.with_those_of(items)
         self._first_size = len(self._parts.held) if self._parts else 0, len(items)
         return suspects
+
+    def _take_a_rest(self) -> None:
+        """A value that changes at each step, or can't be watched, would pay for looks that show nothing."""
+        self._items, self._parts = [], None
+        self._rest, self._patience = self._patience - 1, self._patience * 2

@@ -14,6 +14,8 @@ BROKEN_TEXT = 5  # UTF-8 with lone surrogates
 # Codes from 16 up belong to `standard` and `arrays`.
 
 encode = msgspec.msgpack.Encoder().encode
+split = msgspec.msgpack.Decoder(list[msgspec.Raw]).decode
+"""A list's items, still encoded."""
 
 
 class Verbatim(msgspec.Struct, frozen=True):

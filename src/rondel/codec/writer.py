@@ -7,6 +7,7 @@ bring back as it was is replaced by an extension. Plain parts are passed on unto
 from collections.abc import Callable
 from typing import Any
 
+from msgspec import Raw
 from msgspec.msgpack import Ext
 
 from rondel.codec import arrays, messages, shapes, standard
@@ -24,6 +25,7 @@ from rondel.codec.wire import (
     Refusal,
     Verbatim,
     encode,
+    split,
     type_name,
 )
 from rondel.errors import EncodeError
@@ -51,8 +53,25 @@ def dumps(value: Any) -> bytes:
     except RecursionError:
         raise EncodeError(str(Refusal(TOO_DEEP))) from None
     if len(data) > MAX_BYTES:
-        raise EncodeError(str(Refusal(f"it takes {len(data):,} bytes, and the limit is {MAX_BYTES:,}")))
+        raise _too_large(data)
     return data
+
+
+def dumps_each(items: list[Any]) -> list[bytes]:
+    """Each item as it is written inside the list."""
+    return list(map(bytes, split(dumps(items))))
+
+
+def joined(items: list[bytes]) -> bytes:
+    """The list of items from `dumps_each`."""
+    data = encode(list(map(Raw, items)))
+    if len(data) > MAX_BYTES:
+        raise _too_large(data)
+    return data
+
+
+def _too_large(data: bytes) -> EncodeError:
+    return EncodeError(str(Refusal(f"it takes {len(data):,} bytes, and the limit is {MAX_BYTES:,}")))
 
 
 def _pack(value: Any, atoms: Atoms, room: int) -> Any:
@@ -128,11 +147,13 @@ def _pack_str(text: str, atoms: Atoms, room: int) -> Any:
 
 
 def _kind_packer(kind: standard.Kind) -> Packer:
-    code, split = kind.code, kind.split
+    code, take_apart = kind.code, kind.split
+    if kind.base is tuple:
+        return lambda value, atoms, room: Ext(code, encode(_pack_list(value, atoms, room)))
     if kind.base in (set, frozenset):
         # Sorted, so that equal sets make equal bytes: those are compared to notice edits, and hashed for caches.
         return lambda value, atoms, room: Ext(code, encode(sorted(_pack_list(list(value), atoms, room), key=encode)))
-    return lambda value, atoms, room: Ext(code, encode(_pack(split(value), atoms, room)))
+    return lambda value, atoms, room: Ext(code, encode(_pack(take_apart(value), atoms, room)))
 
 
 def _object_packer(shape: shapes.Shape) -> Packer:

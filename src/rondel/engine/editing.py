@@ -50,6 +50,8 @@ async def edit(run: Run, supersteps: Sequence[Sequence[Any]]) -> RunnableConfig:
     finally:
         run.over = True
         await turn.call(driver, recorder.outbox.close)
+    if recorder.saved is not None:
+        turn.journal.remember(run.thread_id, recorder.saved)
     return place_config(run.thread_id, run.namespace, run.checkpoint_id, run.parents)
 
 
