@@ -25,7 +25,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from rondel.codec.plain import glance_at
+from rondel.codec.plain import glance_at, is_exact
 from rondel.store import open_store
 from rondel.store.base import Item
 from rondel.store.memory import InMemoryStore
@@ -43,6 +43,11 @@ short = []
 
 def value(n):
     return {"n": n, "kind": f"kind{n % 3}", "text": f"note {n} " + "x" * 200, "tags": ["a", "b"]}
+
+
+def exact_copy(value):
+    """The quickest copy that brings back the same types. Pickling takes longer."""
+    return data if is_exact(value, data := glance_at(value)) else None
 
 
 def fill(store, count):
@@ -113,9 +118,10 @@ def memory(stack):
         ]
 
     def keep(namespace, key, value):
-        """Checks the address, takes a copy that keeps its types, and notes the time."""
+        """Checks the address, copies the value, and notes when the item was made and when written."""
         if namespace in kept and key.isprintable():
-            kept[namespace][key] = (glance_at(value), time.time_ns())
+            old, moment = kept[namespace].get(key), time.time_ns()
+            kept[namespace][key] = (exact_copy(value), old[1] if old else moment, moment)
 
     kept, counter = {("new",): {}}, itertools.count()
     floors = {"put": lambda: keep(("new",), str(next(counter)), value(1)), "get": partial(copies, 1)}
@@ -179,12 +185,22 @@ def compare_async(stack, ours, path, bare):
     async def puts(store):
         await asyncio.gather(*(store.aput(("crowd",), str(n), value(n)) for n in range(100)))
 
+    bare.execute("CREATE TABLE c (space, k, v, created, updated, PRIMARY KEY (space, k)) WITHOUT ROWID")
+    upsert = f"""INSERT INTO c VALUES {", ".join(["(?, ?, ?, ?, ?)"] * 100)}
+        ON CONFLICT DO UPDATE SET v = excluded.v, updated = excluded.updated"""
+
     async def bare_puts():
-        """A task for each caller, which copies its value and notes the time, and one flushed commit off the loop."""
-        puts = (asyncio.sleep(0, (f"c{n}", "crowd", time.time_ns(), glance_at(value(n)))) for n in range(100))
-        rows = await asyncio.gather(*puts)
-        sql = f"INSERT OR REPLACE INTO t VALUES {', '.join(['(?, ?, ?, ?)'] * 100)}"
-        await asyncio.to_thread(bare.execute, sql, list(itertools.chain(*rows)))
+        """Each caller copies its value, and waits for the one flushed commit, which is made off the loop."""
+        cells, saved = [], asyncio.get_running_loop().create_future()
+
+        async def put(key, value):
+            cells.extend(("crowd", key, exact_copy(value), moment := time.time_ns(), moment))
+            await saved
+
+        async def commit():
+            saved.set_result(await asyncio.to_thread(bare.execute, upsert, cells) and None)
+
+        await asyncio.gather(*(put(str(n), value(n)) for n in range(100)), commit())
 
     report("SQLite", "100 async gets in turn", lambda: run(gets(ours)), lambda: run(gets(theirs)))
     jobs = (lambda: run(puts(ours)), lambda: run(puts(theirs)), lambda: run(bare_puts()))

@@ -67,7 +67,7 @@ def glance_at(value: Any) -> bytes:
     msgspec would write a tuple as a list and a date as text, so each type would have to be checked in a second pass.
     """
     try:
-        return ormsgpack.packb(value, option=_EXACT_TYPES)
+        return ormsgpack.packb(value, None, _EXACT_TYPES)
     except TypeError:  # Also for a cycle, a huge int or a lone surrogate.
         return b""
 
