@@ -8,6 +8,7 @@ import pytest
 
 from rondel.checkpoint import turns
 from rondel.checkpoint.memory import InMemorySaver
+from rondel.checkpoint.saver import Saver
 from rondel.errors import InvalidUpdateError, ThreadBusyError, ThreadLostError, UnknownInterruptError
 from rondel.types import Command, interrupt
 from tests.promises.support import THREAD, Log, chain, on_disk
@@ -137,3 +138,38 @@ def test_a_secret_in_the_config_is_not_stored():
     app = chain(Log, says("a")).compile(InMemorySaver())
     app.invoke({"log": []}, {"configurable": {"thread_id": "t", "user": "ada", "openai_api_key": "sk-1"}})
     assert app.get_state(THREAD).metadata == {"source": "loop", "step": 1, "parents": {}, "user": "ada"}
+
+
+@pytest.mark.parametrize("durability", ["sync", "exit"])
+def test_a_thread_that_is_kept_at_hand_is_the_one_that_is_stored(durability):
+    saver = InMemorySaver()
+    app = chain(Log, asks, asks).compile(saver)
+    other = chain(Log, asks, asks).compile(Saver(saver.backend))
+
+    def run(graph, given, **config):
+        graph.invoke(given, {"configurable": {"thread_id": "t", **config}}, durability=durability)
+
+    def replay_fails():
+        past = list(app.get_state_history(THREAD))[-1].config
+        with pytest.raises(UnknownInterruptError):
+            app.invoke(Command(resume={"0" * 32: "x"}), past)
+
+    moves = [
+        lambda: run(app, {"log": ["go"]}),
+        lambda: run(app, Command(resume="a")),
+        lambda: run(app, None) or run(other, Command(resume="b")),
+        lambda: run(app, {"log": ["again"]}, run_id="r") or other.checkpointer.delete_for_runs(["r"]),
+        lambda: run(app, {"log": ["more"]}) or other.update_state(THREAD, {"log": ["edit"]}),
+        replay_fails,
+        lambda: run(app, {"log": ["last"]}) or other.checkpointer.delete_thread("t"),
+    ]
+    for move in moves:
+        move()
+        assert app.get_state(THREAD) == app.builder.compile(Saver(saver.backend)).get_state(THREAD)
+
+
+def test_an_answer_in_memory_reads_no_rows(monkeypatch):
+    app = chain(Log, asks).compile(InMemorySaver())
+    app.invoke({"log": []}, THREAD)
+    monkeypatch.delattr(type(app.checkpointer.backend), "_filed")
+    assert app.invoke(Command(resume="yes"), THREAD) == {"log": ["yes"]}

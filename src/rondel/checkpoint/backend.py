@@ -80,5 +80,9 @@ class Backend(ABC):
     def updated_at(self, thread_id: str) -> float | None:
         return dict(self.threads()).get(thread_id)
 
+    def last_write(self, thread_id: str) -> Write | None:
+        """The very object that `write` was last given for the thread, if that is known without I/O."""
+        return None
+
     def close(self) -> None:  # noqa: B027 - a backend may have nothing to close
         """Free what this backend opened itself. A connection that the user passed in stays open."""

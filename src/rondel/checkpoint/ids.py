@@ -58,7 +58,9 @@ def moment() -> float:
     """The time, and never the same twice: threads are ordered by this, and a test may have frozen the clock."""
     global _last_moment
     now = time.time()
-    _last_moment = now = _last_moment + 1e-6 if 0 <= _last_moment - now < 1 else now
+    if now <= _last_moment < now + 1:
+        now = _last_moment + 1e-6
+    _last_moment = now
     return now
 
 

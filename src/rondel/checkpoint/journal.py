@@ -7,7 +7,9 @@ from collections import OrderedDict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
-from rondel.checkpoint.backend import Backend, Write
+from msgspec.structs import replace
+
+from rondel.checkpoint.backend import Backend
 from rondel.checkpoint.chain import Chain
 from rondel.checkpoint.delta import Decode
 from rondel.checkpoint.record import BareSealer, Link, Note, Record, Sealer
@@ -53,7 +55,8 @@ class Journal(ABC):
         """A hint that the next run on the thread will start from `saved`."""
 
     @abstractmethod
-    def write(self, thread_id: str, owner: str, entries: Sequence[Entry]) -> None: ...
+    def write(self, thread_id: str, owner: str, entries: Sequence[Entry]) -> object:
+        """May return a value for `Saved.newest_until`."""
 
     @abstractmethod
     def load(
@@ -142,12 +145,13 @@ class RowJournal(Journal):
         """Drop what is kept in memory of a thread that is being deleted."""
         self._recent.forget(thread_id)
 
-    def write(self, thread_id: str, owner: str, entries: Sequence[Entry]) -> None:
-        writes: list[Write] = []
-        for saved, slot, note in entries:
-            data = saved.data if not slot else None if note is None else self.notes.seal(note)
-            writes.append((saved.namespace, saved.id, slot, data))
+    def write(self, thread_id: str, owner: str, entries: Sequence[Entry]) -> object:
+        writes = [
+            (saved.namespace, saved.id, slot, note and self.notes.seal(note) if slot else saved.data)
+            for saved, slot, note in entries
+        ]
         self.backend.write(thread_id, owner, writes)
+        return writes[-1]
 
     def load(
         self,
@@ -159,24 +163,25 @@ class RowJournal(Journal):
         decode: Decode = loads,
         with_successor: bool = False,
     ) -> Saved | None:
-        if checkpoint_id is None:
-            rows = self.backend.latest(thread_id, namespace, before)
-        else:
-            rows = self.backend.read(thread_id, namespace, checkpoint_id, checkpoint_id)
-        if not rows or rows[0][1]:
-            return None
         # A viewer's values stand in for missing classes, and must never reach a run.
         known = None if decode is view else self._recent.saved.get((thread_id, namespace))
+        if checkpoint_id is not None:
+            rows = self.backend.read(thread_id, namespace, checkpoint_id, checkpoint_id)
+        elif (
+            known is not None
+            and known.newest_until is not None
+            and known.newest_until is self.backend.last_write(thread_id)
+            and not (before or with_successor)
+        ):
+            return replace(known, decode=decode, newest_until=None)
+        else:
+            rows = self.backend.latest(thread_id, namespace, before)
+        if not rows or rows[0][1]:
+            return None
         try:
             if known is not None and not with_successor and rows[0] == (known.id, "", known.data):
-                saved = Saved(
-                    namespace, known.id, known.record, known.state, decode, known.outer, known.data, known.weight
-                )
-                if len(rows) > 1:
-                    saved.notes = notes = {}
-                    for _, slot, data in rows[1:]:
-                        notes[slot] = self.notes.open(data)
-                return saved
+                notes = {slot: self.notes.open(data) for _, slot, data in rows[1:]}
+                return replace(known, decode=decode, notes=notes, successor=None, newest_until=None)
             chain = Chain(self, thread_id, namespace, decode)
             (found,) = chain.add(rows)
             if known is not None:

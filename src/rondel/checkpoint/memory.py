@@ -109,6 +109,10 @@ class MemoryBackend(Backend):
     def updated_at(self, thread_id: str) -> float | None:
         return self._updated.get(thread_id)
 
+    def last_write(self, thread_id: str) -> Write | None:
+        unfiled = self._unfiled.get(thread_id)
+        return unfiled[-1] if unfiled else None
+
     def latest(self, thread_id: str, namespace: str, before: str | None = None, limit: int = 1) -> list[Row]:
         if thread_id not in self._updated:
             return []

@@ -2,31 +2,31 @@
 
 import threading
 
+from msgspec import field
+
 from rondel.checkpoint.ids import Ids
-from rondel.checkpoint.journal import Entry
+from rondel.checkpoint.journal import Entry, Journal
 from rondel.checkpoint.turns import Turn
 from rondel.drivers import Driver
 from rondel.errors import ThreadLostError
+from rondel.structs import LATER, Fields
 from rondel.workers import spawn
 
 DURABILITIES = ("sync", "async", "exit")
 
 
-class Outbox:
-    __slots__ = ("_broken", "_lock", "_writes_begun", "durability", "entries", "ids", "instant", "journal", "turn")
-
-    ids: Ids
-
-    def __init__(self, turn: Turn, durability: str) -> None:
-        self.turn = turn
-        self.journal = turn.journal
-        self.durability = durability
-        self.instant = durability != "exit" and not self.journal.blocking
-        """Whether `save` is just `flush`."""
-        self.entries: list[Entry] = []
-        self._writes_begun = 0
-        self._lock = threading.Lock()
-        self._broken: BaseException | None = None
+class Outbox(Fields):
+    turn: Turn
+    journal: Journal
+    durability: str
+    instant: bool
+    """Whether `save` is just `flush`."""
+    ids: Ids = LATER
+    entries: list[Entry] = field(default_factory=list)
+    last_write: object = None
+    _writes_begun: int = 0
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+    _broken: BaseException | None = None
 
     def flush(self) -> None:
         """Write all that is waiting, as one transaction. Tasks that finish during a write share the next."""
@@ -43,7 +43,7 @@ class Outbox:
         if batch := self.entries.copy():
             del self.entries[: len(batch)]
             try:
-                self.journal.write(self.turn.thread_id, self.turn.owner, batch)
+                self.last_write = self.journal.write(self.turn.thread_id, self.turn.owner, batch)
             except BaseException as error:
                 self._broken = error
                 raise

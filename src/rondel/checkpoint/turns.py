@@ -158,20 +158,23 @@ class Turn(Fields):
             self._leave()
 
     def _leave(self) -> None:
-        place = self._place
-        with _process.lock:
-            queue = _process.queues.get(place) if _process.queues else None
-            if queue and self in queue:
-                queue.remove(self)
-            if _process.holders.get(place) is self:
-                if queue:
-                    heir = _process.holders[place] = queue.popleft()
-                    if heir._bell is not None:
-                        heir._bell.ring()
-                else:
-                    del _process.holders[place]
-            if queue is not None and not queue:
-                _process.queues.pop(place, None)
+        place, process = self._place, _process
+        with process.lock:
+            if place in process.queues:
+                self._leave_queue(process.queues[place])
+            if process.holders.get(place) is self:
+                del process.holders[place]
+
+    def _leave_queue(self, queue: deque[Turn]) -> None:
+        """Stop waiting, or hand the turn to whoever has waited longest."""
+        if self in queue:
+            queue.remove(self)
+        if queue and _process.holders.get(self._place) is self:
+            heir = _process.holders[self._place] = queue.popleft()
+            if heir._bell is not None:
+                heir._bell.ring()
+        if not queue:
+            _process.queues.pop(self._place, None)
 
     def park(self, driver: Driver) -> None:
         self._parked_at = time.monotonic()

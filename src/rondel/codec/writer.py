@@ -37,6 +37,7 @@ Packer = Callable[[Any, Atoms, int], Any]
 _ATOMS: Atoms = SCALARS
 # Huge ints and lone surrogates are rare, so they are looked for only after msgspec has refused one.
 _SAFE_ATOMS = _ATOMS - {int, str}
+_FIELD_NAMES = frozenset({"set", "absent"})  # What a model's shape keeps under these needs no packing.
 _FEW = 12  # Up to this many items, a loop is quicker than a proof.
 
 
@@ -168,8 +169,9 @@ def _object_packer(shape: shapes.Shape) -> Packer:
             proven = True
         if type(shape) is shapes.Error and rest:
             return Ext(OBJECT, encode((name, *_pack_error(fields, rest["args"], atoms, room))))
-        packed_rest = rest and _pack_dict(rest, atoms, room, "")
-        return Ext(OBJECT, encode((name, _pack_dict(fields, atoms, room, ".{}"), packed_rest)))
+        if rest and not (atoms is _ATOMS and _FIELD_NAMES.issuperset(rest)):
+            rest = _pack_dict(rest, atoms, room, "")
+        return Ext(OBJECT, encode((name, _pack_dict(fields, atoms, room, ".{}"), rest)))
 
     return pack
 

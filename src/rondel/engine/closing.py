@@ -56,7 +56,7 @@ async def close(run: Run, error: BaseException | None) -> None:
     finally:
         run.over = True
         for task in run.tasks:
-            if not task.done and run.flight is None:
+            if task.list_ends and not task.done and run.flight is None:
                 take_back(task)
         if run.turn is not None or run.recorder is not None:
             await _save_end(run)
@@ -97,8 +97,10 @@ async def _save_end(run: Run) -> None:
             else:
                 recorder.outbox.close()
             # Many threads have one run and no more, so one is kept in memory only once there is a sign of another.
-            if recorder.saved is not None and (run.restored or run.paused):
-                run.turn.journal.remember(run.thread_id, recorder.saved)
+            if (run.restored or run.paused) and (saved := recorder.saved) is not None:
+                if run.failure is None:
+                    saved.notes, saved.newest_until = dict(sorted(run.notes.items())), recorder.outbox.last_write
+                run.turn.journal.remember(run.thread_id, saved)
     except Exception as failure:
         run.failure = run.failure or failure
     run.recorder = None

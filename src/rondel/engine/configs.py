@@ -167,9 +167,9 @@ def _server_info(configurable: Config) -> ServerInfo | None:
 
 def stored_metadata(config: Config) -> bytes:
     """The caller's scalars, which history can be filtered by. A secret passed as a setting is left out."""
-    configurable, metadata = config.get(CONF) or EMPTY, config.get("metadata") or EMPTY
-    if len(configurable) < 2 and not metadata:
+    if len(config[CONF]) < 2 and "metadata" not in config:
         return b""
+    configurable, metadata = config[CONF], config.get("metadata") or EMPTY
     settings = {key: value for key, value in configurable.items() if not is_secret(key)}
     kept = {
         key: value

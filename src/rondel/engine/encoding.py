@@ -40,9 +40,9 @@ def given_in(plan: Plan, task: Task, record: Record, shadows: State) -> dict[str
     if isinstance(pending, str) or type(pending.arg) is not dict:
         return {}
     return {
-        key: Given(task.arg[key], data, shadows.get(key))
-        for key, data in pending.arg.items()
-        if type(data) is bytes and len(data) > _BULKY and key in plan.plain
+        key: Given(task.arg[key], data, shadow)
+        for key, shadow in shadows.items()
+        if key in plan.plain and type(data := pending.arg[key]) is bytes and len(data) > _BULKY
     }
 
 
@@ -86,7 +86,9 @@ def changes_in(
         try:
             if type(value) in SCALARS and (not outer or type(value) is not str):
                 shadow, delta = diff(old, value)
-            elif type(known := pristine.get(key, MISSING)) is Given and known.value is value:
+            elif key not in pristine:
+                shadow, delta = _change_of(key, old, value, MISSING, outer, watches)
+            elif type(known := pristine[key]) is Given and known.value is value:
                 shadow, delta = _take_given(key, known, watches)
             else:
                 known = MISSING if old is MISSING or type(known) is Given else known

@@ -123,7 +123,7 @@ class LoopFlight(Flight):
 
     def abort(self, everything: bool) -> None:
         for running, task in self._running.items():
-            if everything or not task.answered_now:
+            if everything or not task.asked_before:
                 running.cancel()
         while self._waiting:
             task = self._waiting.pop()

@@ -55,7 +55,7 @@ def begin(run: Run) -> None:
         recorder.commit(())
         if plan.shows_input_step or run.detailed or recorder.behind:
             recorder.pristine = {}
-        elif not run.nested and recorder.saved is not None:
+        elif shadows and recorder.saved is not None:
             recorder.pristine = loaded | given_in(plan, task, recorder.saved.record, shadows)
 
 
@@ -74,7 +74,10 @@ def _was_given_back(run: Run, key: str) -> bool:
 
 
 def _input_of(run: Run, shadows: State) -> Any:
-    """The input as an update that shares nothing mutable with the caller's. `shadows` gets any that copying made."""
+    """The input as an update that shares nothing mutable with the caller's.
+
+    `shadows` gets an entry for each value that was copied: the shadow that copying made, if any.
+    """
     plan, given = run.plan, run.input
     if isinstance(given, Command):
         return Command(update=detach(given.update), goto=given.goto)

@@ -48,16 +48,17 @@ def adopt_channels(plan: Plan, values: Values, stored: Container[str]) -> None:
 
 def merge(plan: Plan, values: Values, outcomes: Sequence[Outcome], trial: bool = False) -> Values:
     """The state after `outcomes`, taken in order. After a `trial`, the same writes will be merged again."""
-    merged = values.copy()
     writes: dict[str, Any]
     if len(outcomes) == 1 and len((only := outcomes[0]).updates) == 1 and only.echoes is None:
         writes = only.updates[0]
         if plan.plain.issuperset(writes):
-            merged |= writes
+            merged = values | writes
         else:
+            merged = values.copy()
             for key, write in writes.items():
                 _merge_key(plan, merged, key, (write,), outcomes, trial)
     else:
+        merged = values.copy()
         writes = _gather(outcomes, values, merged)
         for key, items in writes.items():
             _merge_key(plan, merged, key, items, outcomes, trial)

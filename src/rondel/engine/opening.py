@@ -11,7 +11,6 @@ from rondel.codec.shadow import restore
 from rondel.codec.spares import lend
 from rondel.constants import CONF, END, MISSING
 from rondel.engine import encoding, questions
-from rondel.engine.configs import EMPTY
 from rondel.engine.copies import detach
 from rondel.engine.guards import hand_to_handler
 from rondel.engine.intake import OWN_WRITES, begin
@@ -28,6 +27,7 @@ if TYPE_CHECKING:
 
 GAPS = BOOKKEEPING + "gaps"
 """Ranges of checkpoint ids that lie on branches which this one has left. A stateful subgraph skips them."""
+_TIME_TRAVEL = frozenset({"checkpoint_id", "checkpoint_map"})
 
 
 def load(run: Run, checkpoint_id: str | None = None, before: str | None = None) -> Saved | None:
@@ -54,13 +54,13 @@ def open_unsaved(run: Run) -> None:
 def open_thread(run: Run, sighting: questions.Sighting | None) -> None:
     """Open a run of the outermost graph, which by now has its turn."""
     assert run.recorder is not None
-    head = load(run)
-    run.recorder.outbox.ids = first_ids() if head is None else Ids(head.id)
-    configurable = run.given.get(CONF, EMPTY)
-    if configurable.get("checkpoint_id") or configurable.get("checkpoint_map"):
+    outbox = run.recorder.outbox
+    base = head = outbox.journal.load(run.thread_id, run.namespace, decode=run.decode)
+    outbox.ids = first_ids() if head is None else Ids(head.id)
+    if not _TIME_TRAVEL.isdisjoint(configurable := run.given[CONF]):
         run.targets = _targets(run, configurable)
-    target = run.targets.get("")
-    base = head if target is None or (head is not None and head.id == target) else load(run, target)
+        if (target := run.targets.get("")) is not None and (head is None or head.id != target):
+            base = load(run, target)
     given = run.input
     command = given if isinstance(given, Command) else None
     if command is not None:
@@ -119,8 +119,7 @@ def _continue(
         _resume_or_replay(run, head, base, answering=True)
         for task in run.tasks:
             if (slot := task.slot) in answered:
-                before = asked_before[slot].questions
-                task.answered_now = frozenset([asked.key or asked.id for asked in before if asked.open])
+                task.asked_before = asked_before[slot].questions
     if command is not None and (command.update is not None or command.goto):
         _apply_command(run, command)
 

@@ -87,11 +87,12 @@ def as_interrupt(question: Question, decode: Decode) -> Interrupt:
 def after_failure(task: Task, note: Note) -> Note:
     """Open again each question whose answer didn't get its task any further, so that a corrected one can replace it."""
     questions, answers = [], dict(note.answers)
+    was_open = {asked.key or asked.id for asked in task.asked_before if asked.open}
     for question in note.questions:
         key = question.key or question.id
         asker = (task.askers or {}).get(key)
         if asker is None:
-            reopen = question.open or key in task.answered_now
+            reopen = question.open or key in was_open
         else:
             reopen = not asker.done and not isinstance(asker.error, GraphInterrupt)
             if reopen and task.error is not None and is_invalid_resume(task.error):

@@ -60,8 +60,8 @@ class Recorder(Fields):
             self._record(checkpoint_id, finished)
         run.checkpoint_id = checkpoint_id
         self._seen = None
-        if notes := run.notes:
-            run.notes = {}
+        if run.notes:
+            notes, run.notes = run.notes, {}
             if finished and earlier is not None and not self.behind:
                 self._tidy(earlier, notes)
 
@@ -112,19 +112,19 @@ class Recorder(Fields):
             self._consider_snapshot(saved)
         self.outbox.entries.append((saved, "", None))
         self.saved = saved
-        if source != "input":
+        if (outer or self.pristine) and source != "input":
             self.outer = self.pristine = NO_STATE
 
     def _consider_snapshot(self, saved: Saved) -> None:
         """Called each time the weight doubles, so that measuring the state costs no more than writing it did."""
-        least = max(len(saved.data), sum(map(least_size, saved.state.values())))
-        if saved.data and least * _SNAPSHOT_RATIO < saved.weight:
+        most = saved.weight / _SNAPSHOT_RATIO
+        if 0 < len(saved.data) < most and sum(map(least_size, saved.state.values())) < most:
             with contextlib.suppress(DecodeError):  # A key that this graph doesn't use may hold a class that is gone.
                 known = {key: delta for key, delta in saved.record.changes.items() if type(delta) is bytes}
                 whole = {key: known.get(key) or dumps(restore(shadow)) for key, shadow in saved.state.items()}
                 record = replace(saved.record, base=None, changes=whole)
                 data = self.outbox.journal.seal(record)
-                if len(data) * _SNAPSHOT_RATIO < saved.weight:
+                if len(data) < most:
                     saved.record, saved.data, saved.weight = record, data, len(data) + RECORD_WEIGHT
 
     def _tidy(self, earlier: Saved, notes: dict[str, Note]) -> None:

@@ -6,7 +6,7 @@ the checkpoint. It waits only through the run's driver, so it serves `invoke`, `
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from contextvars import Context, copy_context
 from typing import Any
 from uuid import UUID
@@ -53,6 +53,8 @@ class Run(Setting):
     """Whether tasks have to report to a span or to a `messages` stream."""
     detailed: bool = False
     """Whether a stream wants to hear of each task's start or of each checkpoint."""
+    gated: bool = False
+    """Whether there may be something to do or to check between one step and the next."""
 
     turn: Turn | None = None
     recorder: Recorder | None = None
@@ -139,9 +141,10 @@ class Run(Setting):
     async def advance(self) -> None:
         """Work until the run is over or its stream has chunks to yield. An error is left in `failure`."""
         driver, stream = self.driver, self.stream
-        chunks = () if stream is None else stream.chunks
-        inline = stream is None or not (stream.live or self.plan.functional)
-        inline = inline and self.graph.step_timeout is None
+        chunks: Sized = ()
+        inline = self.graph.step_timeout is None
+        if stream is not None:
+            chunks, inline = stream.chunks, inline and not (stream.live or self.plan.functional)
         try:
             if self.parked:
                 await self._unpark()
@@ -260,7 +263,7 @@ class Run(Setting):
         except BaseException as error:
             (self.values, self.waiting, self.pulls, self.extras), self.tasks = before, tasks
             for task in tasks:
-                if len(tasks) == 1 or task.answered_now:  # The answer may be what the state refused.
+                if len(tasks) == 1 or task.asked_before:  # The answer may be what the state refused.
                     task.done, task.error = False, error
             raise
         tasks[0].askers = None
@@ -283,6 +286,8 @@ class Run(Setting):
     def _may_go_on(self, finished: list[Task] | None) -> bool:
         """Decide at a checkpoint whether its tasks run. `finished` led to it, unless the run starts there."""
         tasks = self.tasks
+        if not self.gated and self.control is None and self.step < self.stop:
+            return len(tasks) > 0
         detailed = self.detailed
         if detailed:
             self.events.checkpoint()

@@ -66,16 +66,19 @@ def _unknown(what: str, target: object, nodes: Iterable[str]) -> UnknownRouteErr
 
 def schedule(run: Run, outcomes: Sequence[Outcome]) -> None:
     """Set the run's next tasks, and what its joins and deferred nodes still wait for."""
-    due: dict[str, Task] = {}
-    sent: list[Task] = []
     if len(outcomes) == 1 and not run.waiting:
         # Most steps are one node that leads to one other, or to the end.
-        node, routes = outcomes[0].node, outcomes[0].routes
-        if not outcomes[0].gotos and not node.joins and len(routes) + len(node.successors) < 2:
-            only = routes[0] if routes else node.successors[0] if node.successors else None
-            if only is None or (type(only) is Node and not only.defer):
-                run.tasks, run.pulls = ([], 0) if only is None else ([Task(run, only)], 1)
+        (outcome,) = outcomes
+        node, routes = outcome.node, outcome.routes
+        if not (outcome.gotos or node.joins or (routes and node.successors)):
+            if not (targets := routes or node.successors):
+                run.tasks, run.pulls = [], 0
                 return
+            if len(targets) == 1 and type(only := targets[0]) is Node and not only.defer:
+                run.tasks, run.pulls = [Task(run, only)], 1
+                return
+    due: dict[str, Task] = {}
+    sent: list[Task] = []
     if run.waiting:
         stop_waiting(run, {outcome.node.name for outcome in outcomes if 0 <= outcome.position < run.pulls})
     for outcome in outcomes:

@@ -44,10 +44,14 @@ async def start(run: Run) -> None:
             opening.open_thread(run, None)
         else:
             await _open_thread(run, turn)
-    run.fresh = not run.resumed
-    if run.resumed and run.span is not None:
+    if run.nested or run.detailed or run.break_before or run.break_after or run.plan.managed:
+        run.gated = True
+    if not run.resumed:
+        run.fresh = True
+        return
+    if run.span is not None:
         await run.span.announce("on_resume", GraphResumeEvent(run.span.run_id, "pending", run.place, run.events.path))
-    if run.listeners and run.resumed and not run.plan.functional:
+    if run.listeners and not run.plan.functional:
         run.events.values()
 
 
@@ -82,9 +86,12 @@ async def _open_subgraph(run: Run, caller: Task) -> None:
 
 
 def prepare_turn(run: Run) -> Turn:
-    run.turn = turn = Turn(journal_of(run.saver, run.driver.loop), run.thread_id)
-    run.recorder = Recorder(run, Outbox(turn, run.durability), configs.stored_metadata(run.given))
-    if run.driver.loop is not None:
+    loop, durability = run.driver.loop, run.durability
+    journal = journal_of(run.saver, loop)
+    run.turn = turn = Turn(journal, run.thread_id)
+    outbox = Outbox(turn, journal, durability, not journal.blocking and durability != "exit")
+    run.recorder = Recorder(run, outbox, configs.stored_metadata(run.given))
+    if loop is not None:
         turn.held_on_loop()
     return turn
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from langchain_core.runnables import RunnableConfig
 
+from rondel.checkpoint.record import Question
 from rondel.checkpoint.saved import task_id
 from rondel.constants import MISSING, PULL, PUSH
 from rondel.engine import configs, questions
@@ -42,7 +43,8 @@ class Task(Outcome, MutableMapping[str, Any]):
     job_number: int | None = None
     failure: NodeError | None = None
     """For an error handler, what it has to deal with."""
-    answered_now: frozenset[str] = frozenset()
+    asked_before: Sequence[Question] = ()
+    """If this run brought it an answer: its questions as they stood until then."""
 
     context: Context = LATER
     origin: Context | None = None

@@ -45,7 +45,7 @@ def new_run(
     run.keys = graph.plan.output_keys
     if options:
         _apply(run, graph, options)
-    if graph.debug or options.get("debug") or options.get("print_mode"):
+    if graph.debug or (options and (options.get("debug") or options.get("print_mode"))):
         run.stream = Stream((), _printed(graph, options), options.get("subgraphs", False))
         run.stream.live = False
     return run
