@@ -2,7 +2,8 @@
 
     python -m benchmarks [SECTION or WORKLOAD ...] [--chart FILE.svg]
 
-Sections: core, sizes, wide, peers, resources. Exit status: 0 when every ratio is reached and the results agree.
+Sections: core, sizes, wide, peers, resources, stores.
+Exit status: 0 when every ratio is reached and the results agree.
 """
 
 import argparse
@@ -125,9 +126,15 @@ def resources():
         row(name, *(f"{figure:.1f}" for figure in figures))
 
 
+def stores():
+    print(flush=True)
+    if subprocess.run([sys.executable, Path(__file__).with_name("store.py")]).returncode:
+        short.append("the stores' rows named above")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("names", nargs="*", default=["core", "sizes", "wide", "peers", "resources"])
+    parser.add_argument("names", nargs="*", default=["core", "sizes", "wide", "peers", "resources", "stores"])
     parser.add_argument("--chart", type=Path)
     options = parser.parse_args()
     everything = WORKLOADS | WIDE
@@ -138,6 +145,7 @@ def main():
         "wide": lambda: table(WIDE),
         "peers": peers,
         "resources": resources,
+        "stores": stores,
     }
     if unknown := set(options.names) - everything.keys() - sections.keys():
         parser.error(f"unknown: {', '.join(unknown)}")

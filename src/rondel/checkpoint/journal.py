@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rondel.checkpoint.backend import Backend
+from rondel.checkpoint.backend import Backend, Write
 from rondel.checkpoint.chain import Chain
 from rondel.checkpoint.delta import Decode
 from rondel.checkpoint.record import BareSealer, Link, Note, Record, Sealer
@@ -146,10 +146,10 @@ class RowJournal(Journal):
         self._recent.forget(thread_id)
 
     def write(self, thread_id: str, owner: str, entries: Sequence[Entry]) -> object:
-        writes = [
-            (saved.namespace, saved.id, slot, note and self.notes.seal(note) if slot else saved.data)
-            for saved, slot, note in entries
-        ]
+        writes: list[Write] = []
+        for saved, slot, note in entries:
+            data = saved.data if not slot else None if note is None else self.notes.seal(note)
+            writes.append((saved.namespace, saved.id, slot, data))
         self.backend.write(thread_id, owner, writes)
         return writes[-1]
 
