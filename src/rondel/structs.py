@@ -1,12 +1,12 @@
 """A base for the objects that each run and each step makes anew."""
 
 from abc import ABCMeta
-from typing import Any
+from typing import Any, ClassVar
 
 from msgspec import Struct, StructMeta
 
 LATER: Any = None
-"""The default of a field that is always set before it is read."""
+"""What a field holds while nothing reads it."""
 
 
 class _FieldsMeta(StructMeta, ABCMeta):
@@ -20,4 +20,6 @@ class _FieldsMeta(StructMeta, ABCMeta):
 class Fields(Struct, metaclass=_FieldsMeta, eq=False):
     """Like a dataclass with slots, and made in a third of the time. It must be given some object that is no scalar."""
 
+    # msgspec would show every field, and so the whole state to anyone who prints a config.
     __repr__ = object.__repr__
+    __rich_repr__: ClassVar[Any] = None

@@ -7,10 +7,11 @@ from typing import Annotated, TypedDict
 import pytest
 from langchain_core.messages import AIMessage
 
+from rondel.checkpoint import journal
 from rondel.checkpoint.memory import InMemorySaver
 from rondel.checkpoint.saver import Saver
 from rondel.graph import END, START, MessagesState, StateGraph
-from rondel.types import Send
+from rondel.types import Send, interrupt
 from tests.promises.support import THREAD, chain
 
 noise = random.Random(0)
@@ -124,3 +125,11 @@ def test_messages_that_a_caller_edited_and_dropped_do_not_reach_the_next_turn():
         assert (messages[0].content, messages[1].response_metadata) == ("hi", {})
         messages[0].content, messages[1].response_metadata["seen"] = "edited", True
         del messages
+
+
+def test_notes_count_towards_the_bound_on_kept_threads(monkeypatch):
+    monkeypatch.setattr(journal, "_RECENT_BYTES", 100_000)
+    app = chain(MessagesState, lambda _: interrupt("?" * 40_000)).compile(InMemorySaver())
+    for thread in range(10):
+        app.invoke({"messages": []}, {"configurable": {"thread_id": thread}})
+    assert list(app.checkpointer.journal._recent.saved) == [("8", ""), ("9", "")]

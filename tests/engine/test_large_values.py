@@ -15,13 +15,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.documents import Document
+from rich.pretty import pretty_repr
 
 from rondel.checkpoint.delta import diff
 from rondel.checkpoint.memory import InMemorySaver
-from rondel.codec import dumps, shadow
+from rondel.codec import dumps, loads, shadow
 from rondel.codec.plain import glance_at
 from rondel.codec.watch import Watch
 from rondel.engine import encoding
+from rondel.errors import EncodeError
 from rondel.graph import START, StateGraph
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=300)
@@ -236,3 +238,37 @@ json = st.recursive(
 @given(json)
 def test_a_glance_is_what_the_codec_writes(value):
     assert glance_at(value) == msgspec.msgpack.encode(value) == dumps(value)
+
+
+def test_a_field_may_have_been_set_through_a_subclass_of_str():
+    passage = Document("text").model_copy(update={np.str_("page_content"): "other", np.str_("metadata"): {"a": 1}})
+    assert loads(dumps(passage)) == passage
+
+
+def test_an_input_that_cannot_be_copied_is_shared():
+    def define():
+        @dataclass
+        class Part:
+            number: int
+
+        return Part
+
+    first, _second = define(), define()
+    given = [Document("text", metadata={"part": first(number)}) for number in range(20)]
+    graph = StateGraph(State).add_node("a", lambda _: None).add_edge(START, "a").compile()
+    assert graph.invoke({"value": given}) == {"value": given}
+
+
+def test_a_refusal_names_the_item_in_a_list_whose_items_have_moved():
+    old = [f"item {number}" for number in range(10)]
+    with pytest.raises(EncodeError, match=r"value\[6\]\['k'\]"):
+        diff(shadow.capture(old), [*old[4:], {"k": object()}])
+
+
+def test_a_printed_config_leaves_the_state_out():
+    def show(state, config):
+        return {"value": pretty_repr(config)}
+
+    graph = StateGraph(State).add_node(show).add_edge(START, "show").compile()
+    shown = graph.invoke({"value": "private"})["value"]
+    assert "langgraph_node" in shown and "private" not in shown

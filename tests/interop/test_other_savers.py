@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypedDict
 from unittest import mock
 
 import pytest
@@ -18,7 +19,9 @@ from rondel.checkpoint.base import BaseCheckpointSaver, CheckpointTuple, copy_ch
 from rondel.checkpoint.memory import InMemorySaver
 from rondel.checkpoint.saver import journal_of
 from rondel.checkpoint.sqlite import SqliteSaver
+from rondel.codec import MAX_DEPTH
 from rondel.errors import DecodeError, UnknownInterruptError
+from rondel.graph import StateGraph
 from rondel.types import Command
 from tests.interop.programs import PROGRAMS, START, Engine, history, plain, play, thread
 
@@ -286,3 +289,14 @@ print(type(graph).__module__.split(".")[0], type(saver).__module__, graph.invoke
 """
     printed = subprocess.check_output([sys.executable, "-c", program], text=True)
     assert printed.strip() == "rondel langgraph.checkpoint.sqlite {'log': ['a', 'b', 'yes']}"
+
+
+def test_an_input_at_the_limit_of_nesting_is_read_back():
+    value = 1
+    for _ in range(MAX_DEPTH):
+        value = [value]
+    config = {"configurable": {"thread_id": "t"}}
+    builder = StateGraph(TypedDict("Deep", {"a": list})).add_node("n", lambda _: {}).set_entry_point("n")
+    graph = builder.compile(TheirMemorySaver())
+    graph.invoke({"a": value}, config)
+    assert list(graph.get_state_history(config))[-1].tasks[0].result == {"a": value}

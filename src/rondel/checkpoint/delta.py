@@ -22,7 +22,7 @@ from rondel.codec.shadow import (
 )
 from rondel.codec.writer import dumps_each, joined
 from rondel.constants import MISSING
-from rondel.errors import DecodeError
+from rondel.errors import DecodeError, EncodeError
 
 Decode = Callable[[bytes], Any]
 
@@ -149,7 +149,7 @@ def _signature(shadow: Any) -> Any:
 
 
 def _splice(old: list[Any], items: list[Any]) -> tuple[Any, Delta] | None:
-    """Find the items that were there before, wherever they have moved. No item is encoded twice."""
+    """Find the items that were there before, wherever they have moved."""
     positions = {_signature(old[index]): index for index in reversed(range(len(old)))}
     shadows: list[Any] = []
     parts: list[Any] = []
@@ -158,7 +158,7 @@ def _splice(old: list[Any], items: list[Any]) -> tuple[Any, Delta] | None:
     for item, data in zip(items, dumps_each(items) if Encoded in map(type, old) else repeat(b""), strict=False):
         index: int | None = expected
         if expected >= len(old) or not _holds(old[expected], item, data):
-            shadow = capture_item(item, data := data or dumps_each([item])[0])
+            shadow = capture_item(item, data := data or _encoded(item, items))
             index = positions.get(_signature(shadow))
             if index is not None and not _holds(old[index], item, data):
                 index = None
@@ -176,6 +176,14 @@ def _splice(old: list[Any], items: list[Any]) -> tuple[Any, Delta] | None:
         return Items.of(shadows), Splice([part if type(part) is tuple else joined(part) for part in parts])
     # A list that turns out to be plain is better known as a whole.
     return (Items.of(shadows), joined(parts[0])) if {Encoded, Model} & {*map(type, shadows)} else None
+
+
+def _encoded(item: Any, items: list[Any]) -> bytes:
+    try:
+        return dumps_each([item])[0]
+    except EncodeError:
+        dumps(items)  # Its error names the item's place.
+        raise
 
 
 def _holds(shadow: Any, item: Any, data: bytes) -> bool:

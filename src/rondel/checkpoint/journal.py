@@ -15,13 +15,14 @@ from rondel.checkpoint.delta import Decode
 from rondel.checkpoint.record import BareSealer, Link, Note, Record, Sealer
 from rondel.checkpoint.saved import Saved
 from rondel.codec import loads, view
+from rondel.codec.wire import encode
 from rondel.errors import DecodeError
 
 Entry = tuple[Saved, str, Note | None]
 """A checkpoint to write (the slot is `""`), or a note on one to write or (`None`) delete."""
 
 _RECENT_THREADS = 1024
-_RECENT_WEIGHT = 32 << 20
+_RECENT_BYTES = 32 << 20
 
 
 class Journal(ABC):
@@ -89,23 +90,26 @@ class _Recent:
 
     def __init__(self) -> None:
         self.saved: OrderedDict[tuple[str, str], Saved] = OrderedDict()
-        self._weight = 0
+        self._sizes: dict[tuple[str, str], int] = {}
+        self._total = 0
         self._lock = threading.RLock()
 
     def put(self, thread_id: str, saved: Saved) -> None:
-        key = thread_id, saved.namespace
-        kept = self.saved
+        key, kept, size = (thread_id, saved.namespace), self.saved, saved.weight
+        if saved.notes:
+            size += len(encode(list(saved.notes.values())))
         with self._lock:
-            replaced = kept.pop(key, None)
-            kept[key] = saved
-            self._weight += saved.weight if replaced is None else saved.weight - replaced.weight
-            while len(kept) > _RECENT_THREADS or (self._weight > _RECENT_WEIGHT and len(kept) > 1):
-                self._weight -= kept.popitem(False)[1].weight
+            self._total += size - self._sizes.get(key, 0)
+            kept[key], self._sizes[key] = saved, size
+            kept.move_to_end(key)
+            while len(kept) > _RECENT_THREADS or (self._total > _RECENT_BYTES and len(kept) > 1):
+                self._total -= self._sizes.pop(kept.popitem(False)[0])
 
     def forget(self, thread_id: str) -> None:
         with self._lock:
             for key in [key for key in self.saved if key[0] == thread_id]:
-                self._weight -= self.saved.pop(key).weight
+                del self.saved[key]
+                self._total -= self._sizes.pop(key)
 
 
 @contextlib.contextmanager
@@ -151,7 +155,7 @@ class RowJournal(Journal):
             data = saved.data if not slot else None if note is None else self.notes.seal(note)
             writes.append((saved.namespace, saved.id, slot, data))
         self.backend.write(thread_id, owner, writes)
-        return writes[-1]
+        return None if self.blocking else writes[-1]
 
     def load(
         self,

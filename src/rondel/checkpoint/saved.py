@@ -60,7 +60,7 @@ class Saved(Struct, eq=False, gc=False):
     successor: Saved | None = None
     """The checkpoint whose `results` say what this one's tasks wrote, where the journal was asked for it."""
     newest_until: object = None
-    """While this is the last write to its thread, it is the newest checkpoint there, and `notes` has all its notes."""
+    """A write. Until another follows it, the checkpoint is its thread's newest, and `notes` has all its notes."""
 
     def values(self) -> dict[str, Any]:
         """A fresh copy of the state."""

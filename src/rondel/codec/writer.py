@@ -35,9 +35,9 @@ Packer = Callable[[Any, Atoms, int], Any]
 """Packs a value, given the types that need no packing and the levels of nesting that remain."""
 
 _ATOMS: Atoms = SCALARS
-# Huge ints and lone surrogates are rare, so they are looked for only after msgspec has refused one.
+# Huge ints, lone surrogates and odd field names are rare, so they are looked for only after msgspec has refused one.
 _SAFE_ATOMS = _ATOMS - {int, str}
-_FIELD_NAMES = frozenset({"set", "absent"})  # What a model's shape keeps under these needs no packing.
+_FIELD_NAMES = frozenset({"set", "absent"})  # Lists of a model's field names, seldom other than plain text.
 _FEW = 12  # Up to this many items, a loop is quicker than a proof.
 
 
@@ -47,7 +47,7 @@ def dumps(value: Any) -> bytes:
         try:
             cls = type(value)
             data = encode(value if cls in _ATOMS else _packers[cls](value, _ATOMS, MAX_DEPTH))
-        except OverflowError, UnicodeEncodeError:
+        except OverflowError, UnicodeEncodeError, TypeError:
             data = encode(_pack(value, _SAFE_ATOMS, MAX_DEPTH))
     except Refusal as refusal:
         raise EncodeError(str(refusal)) from None

@@ -98,8 +98,8 @@ async def _save_end(run: Run) -> None:
                 recorder.outbox.close()
             # Many threads have one run and no more, so one is kept in memory only once there is a sign of another.
             if (run.restored or run.paused) and (saved := recorder.saved) is not None:
-                if run.failure is None:
-                    saved.notes, saved.newest_until = dict(sorted(run.notes.items())), recorder.outbox.last_write
+                if run.failure is None and (last_write := recorder.outbox.last_write) is not None:
+                    saved.notes, saved.newest_until = dict(sorted(run.notes.items())), last_write
                 run.turn.journal.remember(run.thread_id, saved)
     except Exception as failure:
         run.failure = run.failure or failure

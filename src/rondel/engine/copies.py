@@ -60,14 +60,14 @@ def detach(value: Any, copies: dict[int, Any] | None = None) -> Any:
         return value
 
 
-def shadow_of_models(value: Any) -> Shadow | None:
-    """For a long list of models, which `detach` would copy through a shadow of each: the shadow of them all."""
-    if type(value) is not list or len(value) <= _MANY:
-        return None
-    if all(is_simple_model(cls) and _is_data(cls) for cls in set(map(type, value))):
-        with contextlib.suppress(EncodeError, RecursionError), paused_for(value):
-            return unfold(value)
-    return None
+def detach_with_shadow(value: Any) -> tuple[Any, Shadow | None]:
+    """`detach`. A long list of models is copied through a shadow, which is then of use to the recorder."""
+    is_long = type(value) is list and len(value) > _MANY
+    if is_long and all(is_simple_model(cls) and _is_data(cls) for cls in set(map(type, value))):
+        with contextlib.suppress(EncodeError, DecodeError, RecursionError), paused_for(value):
+            shadow = unfold(value)
+            return shadow.copy(), shadow
+    return detach(value), None
 
 
 @lru_cache(maxsize=1024)

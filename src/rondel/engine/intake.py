@@ -7,7 +7,7 @@ from rondel.channels.last_value import CONTAINERS
 from rondel.checkpoint.saved import BOOKKEEPING, State, node_of
 from rondel.codec.plain import SCALARS
 from rondel.constants import END, ROOT
-from rondel.engine.copies import detach, shadow_of_models
+from rondel.engine.copies import detach, detach_with_shadow
 from rondel.engine.edits import same
 from rondel.engine.encoding import given_in
 from rondel.engine.merge import starting_values
@@ -101,8 +101,7 @@ def _input_of(run: Run, shadows: State) -> Any:
             if type(value) in CONTAINERS:
                 update[key] = value.copy()
         elif type(value) not in SCALARS and key not in plan.unstored:
-            shadows[key] = shadow = shadow_of_models(value)
-            update[key] = detach(value) if shadow is None else shadow.copy()
+            update[key], shadows[key] = detach_with_shadow(value)
     if plan.defaults:
         unset = [key for key in plan.defaults if key not in run.values and key not in update]
         run.values = run.values | {key: plan.defaults[key]() for key in unset}

@@ -45,7 +45,7 @@ class Recorder(Fields):
     outer: State = field(default_factory=dict)
     """The enclosing graph's state, until a subgraph has taken in its input."""
     pristine: Values = field(default_factory=dict)
-    """The values as they were loaded, for as long as only the engine has seen them."""
+    """The values that were loaded, or `Given` as input, for as long as only the engine has seen them."""
     caller: str = ""
     watches: dict[str, Watch] = field(default_factory=dict)
     _seen: State | None = None

@@ -181,7 +181,7 @@ class Reading:
 
     def outlined_tasks(self, outline: Record) -> list[str | Pending]:
         """What runs next, in a checkpoint that rondel wrote."""
-        arguments = [dumps(self.channels[START])] if START in self.channels else [send.arg for send in self.sends]
+        arguments = [_input(self.channels[START])] if START in self.channels else [send.arg for send in self.sends]
         takers = [task for task in outline.next if isinstance(task, Pending) and task.arg is not None]
         if len(arguments) != len(takers):
             names = ", ".join(sorted(set(map(node_of, takers))))
@@ -287,3 +287,9 @@ def _number(version: Any) -> float:
 
 def _seconds(checkpoint: Mapping[str, Any]) -> float:
     return datetime.fromisoformat(checkpoint["ts"]).timestamp() if checkpoint.get("ts") else 0.0
+
+
+def _input(given: Any) -> Any:
+    """Key by key, as it was written: the dict around them could take its values past the limit on nesting."""
+    by_key = type(given) is dict and {*map(type, given)} == {str}
+    return {key: dumps(value) for key, value in given.items()} if by_key else dumps(given)

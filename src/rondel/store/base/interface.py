@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Iterable, Mapping
-from functools import lru_cache
 from typing import Any, Literal
 
 from rondel.store.base.items import Item, SearchItem
@@ -164,14 +163,6 @@ def _get_op(store: BaseStore, namespace: Any, key: Any, refresh_ttl: bool | None
 
 
 def writable(namespace: Any) -> tuple[str, ...]:
-    try:
-        return _writable(namespace)
-    except TypeError:  # It can't be hashed.
-        return _writable(checked(namespace))
-
-
-@lru_cache(maxsize=4096)
-def _writable(namespace: Any) -> tuple[str, ...]:
     labels = checked(namespace)
     if not labels:
         raise InvalidNamespaceError("An item's namespace cannot be empty.")
