@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sized
 
 from rondel.workers import after_fork
 
-MANY = 100
+_MANY = 100
 _NO_PAUSE = contextlib.nullcontext()
 
 _pauses: list[None] = []
@@ -28,7 +28,7 @@ def collector_paused() -> Iterator[None]:
 
 def paused_for(items: Sized) -> contextlib.AbstractContextManager[None]:
     """`collector_paused`, if there are enough items for that to pay."""
-    return collector_paused() if len(items) >= MANY else _NO_PAUSE
+    return collector_paused() if len(items) >= _MANY else _NO_PAUSE
 
 
 def _resume() -> None:

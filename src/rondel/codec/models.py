@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
-from rondel.codec.bulk import MANY, collector_paused
+from rondel.codec.bulk import paused_for
 from rondel.codec.plain import SCALARS, TEXT
 from rondel.codec.shapes import shape_of
 
@@ -98,9 +98,7 @@ def is_simple_model(cls: type) -> bool:
 
 
 def copy_models(shadows: Sequence[Model]) -> list[Any]:
-    if len(shadows) < MANY:
-        return _copy_models(shadows)
-    with collector_paused():
+    with paused_for(shadows):
         return _copy_models(shadows)
 
 

@@ -56,7 +56,7 @@ async def close(run: Run, error: BaseException | None) -> None:
     finally:
         run.over = True
         for task in run.tasks:
-            if task.list_ends and not task.done and run.flight is None:
+            if not task.done and run.flight is None:
                 take_back(task)
         if run.turn is not None or run.recorder is not None:
             await _save_end(run)

@@ -86,9 +86,7 @@ def changes_in(
         try:
             if type(value) in SCALARS and (not outer or type(value) is not str):
                 shadow, delta = diff(old, value)
-            elif key not in pristine:
-                shadow, delta = _change_of(key, old, value, MISSING, outer, watches)
-            elif type(known := pristine[key]) is Given and known.value is value:
+            elif type(known := pristine.get(key, MISSING)) is Given and known.value is value:
                 shadow, delta = _take_given(key, known, watches)
             else:
                 known = MISSING if old is MISSING or type(known) is Given else known

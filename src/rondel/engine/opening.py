@@ -54,9 +54,8 @@ def open_unsaved(run: Run) -> None:
 def open_thread(run: Run, sighting: questions.Sighting | None) -> None:
     """Open a run of the outermost graph, which by now has its turn."""
     assert run.recorder is not None
-    outbox = run.recorder.outbox
-    base = head = outbox.journal.load(run.thread_id, run.namespace, decode=run.decode)
-    outbox.ids = first_ids() if head is None else Ids(head.id)
+    base = head = load(run)
+    run.recorder.outbox.ids = first_ids() if head is None else Ids(head.id)
     if not _TIME_TRAVEL.isdisjoint(configurable := run.given[CONF]):
         run.targets = _targets(run, configurable)
         if (target := run.targets.get("")) is not None and (head is None or head.id != target):

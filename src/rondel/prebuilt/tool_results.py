@@ -10,8 +10,6 @@ from langchain_core.tools.base import TOOL_MESSAGE_BLOCK_TYPES
 from rondel.graph.message import REMOVE_ALL_MESSAGES
 from rondel.types import Command, Send
 
-_ONLY_MESSAGES = frozenset({ToolMessage})
-
 
 def msg_content_output(output: Any) -> str | list[Any]:
     """A tool's output as message content: text and content blocks stay, anything else becomes JSON text."""
@@ -94,7 +92,7 @@ def _normalised(command: Command[Any], call: ToolCall, key: str | None) -> tuple
 
 def combined(outputs: list[Any], key: str | None) -> Any:
     """The node's result: one update with every message or, when there are commands, a list of updates and commands."""
-    if outputs and _ONLY_MESSAGES.issuperset(map(type, outputs)):
+    if set(map(type, outputs)) == {ToolMessage}:
         return outputs if key is None else {key: outputs}
     parts = [part for output in outputs for part in (output if isinstance(output, list) else (output,))]
     if not any(isinstance(part, Command) for part in parts):
