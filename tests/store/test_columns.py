@@ -40,7 +40,7 @@ def test_columns_hold_no_more_than_the_store_does():
         store.search(("u",), filter={"n": 0.5})
         store.search(("u",), filter={f"field{n}": 0})
         store.delete(("u",), "deleted")
-    assert list(map(len, store._backend._columns._recent.values())) == [0] * (columns.MAX_COLUMNS - 2) + [1, 1]
+    assert list(map(len, store._backend._columns.recent.values())) == [0] * (columns.MAX_COLUMNS - 2) + [1, 1]
 
 
 def test_a_filter_follows_a_class_that_is_defined_again_or_gone(monkeypatch):

@@ -335,6 +335,25 @@ async def test_one_async_callers_mistake_fails_it_alone(store):
     assert keys(store.search(("u",))) == list("01245678")
 
 
+async def test_async_writes_to_one_key_land_in_the_order_of_their_calls(store):
+    await asyncio.gather(
+        *(store.aput(("u",), "gone", {}), store.adelete(("u",), "gone")),
+        *(store.adelete(("u",), "back"), store.aput(("u",), "back", {"n": 1}), store.aput(("u",), "back", {"n": 2})),
+    )
+    assert [(item.key, item.value) for item in await store.asearch(("u",))] == [("back", {"n": 2})]
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 63, 64, 131])
+def test_a_batch_of_any_length_may_mix_sizes_and_lifetimes(store, clock, count):
+    for turn in range(3):
+        values = {str(n): {"text": str(turn) * [0, 300, 70_000][(n + turn // 2) % 3]} for n in range(count)}
+        lifetimes = {key: [None, 1][(int(key) + turn) % 2] for key in values}
+        store.batch([PutOp(("u",), key, value, ttl=lifetimes[key]) for key, value in values.items()])
+        assert {item.key: item.value for item in store.search(("u",), limit=200)} == values
+    clock(2)
+    assert {item.key for item in store.search(("u",), limit=200)} == {key for key in values if not lifetimes[key]}
+
+
 def test_threads_share_a_store(store):
     def work(name):
         for n in range(25):

@@ -14,6 +14,7 @@ from rondel.store import base
 from rondel.store.base import BaseStore, GetOp, ListNamespacesOp, MatchCondition, PutOp, SearchItem, SearchOp
 from rondel.store.base.batch import AsyncBatchedBaseStore
 from rondel.store.memory import InMemoryStore
+from rondel.store.sqlite import SqliteStore
 
 
 class Recorder(BaseStore):
@@ -57,6 +58,21 @@ def test_a_subclass_that_overrides_batch_sees_everything():
     store = Audited()
     store.put(("u",), "k", {})
     assert store.get(("u",), "k").value == {}
+    assert seen == [PutOp, GetOp]
+
+
+@pytest.mark.parametrize(("kind", "source"), [(InMemoryStore, []), (SqliteStore, [":memory:"])])
+async def test_a_subclass_that_overrides_abatch_sees_everything(kind, source):
+    seen = []
+
+    class Audited(kind):
+        async def abatch(self, ops):
+            seen.extend(map(type, ops))
+            return await super().abatch(ops)
+
+    with Audited(*source) as store:
+        await store.aput(("u",), "k", {})
+        assert (await store.aget(("u",), "k")).value == {}
     assert seen == [PutOp, GetOp]
 
 

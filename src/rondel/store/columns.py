@@ -15,14 +15,14 @@ class Columns:
     """A column has at most one entry for each stored value. The caller keeps other threads out."""
 
     def __init__(self) -> None:
-        self._recent: dict[str, dict[bytes, Any]] = {}
+        self.recent: dict[str, dict[bytes, Any]] = {}
         """For each field's name, what it is in each value that a search has met."""
 
     def passing(self, rows: Iterable[Row], field: Field) -> Iterator[Row]:
         name, find, test = field
-        column = self._recent[name] = self._recent.pop(name, {})
-        if len(self._recent) > MAX_COLUMNS:
-            del self._recent[next(iter(self._recent))]
+        column = self.recent[name] = self.recent.pop(name, {})
+        if len(self.recent) > MAX_COLUMNS:
+            del self.recent[next(iter(self.recent))]
         for row in rows:
             try:
                 if (found := column.get(row[2], _UNSEEN)) is _UNSEEN:
@@ -36,5 +36,5 @@ class Columns:
             yield row
 
     def forget(self, row: Row) -> None:
-        for column in self._recent.values():
+        for column in self.recent.values():
             column.pop(row[2], None)

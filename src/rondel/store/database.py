@@ -42,7 +42,7 @@ class Legacy(NamedTuple):
 
     def as_write(self) -> Write:
         try:
-            data = values.pack(msgspec.json.decode(self.json), (), self.key)
+            data = values.pack(msgspec.json.decode(self.json), "", self.key)
         except msgspec.DecodeError, EncodeError, RecursionError, UnicodeError:
             data = b"\xc1"  # Reading it is an error that names the item, and the others stay readable.
         lifetime = None if self.ttl_minutes is None or self.expires is None else round(self.ttl_minutes * 60e6)

@@ -7,9 +7,9 @@ from itertools import chain, islice, takewhile
 from typing import Any
 
 from rondel.store.backend import Address, Backend, Embedded, Row, Sieve, Write, now
-from rondel.store.base import IndexConfig, Op, Result, TTLConfig
+from rondel.store.base import IndexConfig, Item, Op, Result, TTLConfig
 from rondel.store.columns import Columns
-from rondel.store.core import Store
+from rondel.store.core import OWN_ABATCH, OWN_BATCH, Store
 from rondel.store.indexing import Vectors
 
 
@@ -63,7 +63,8 @@ class MemoryBackend(Backend):
         with self._lock:
             rows = self._rows.get(namespace) or self._open(namespace)
             if old := rows.get(key):
-                self._forget_extras(old)
+                if old[6] is not None or self._vectors or self._columns.recent:
+                    self._forget_extras(old)
                 if old[6] is None or old[6] > updated:
                     row = (namespace, key, data, old[3], updated, lifetime, expires)
             rows[key] = row
@@ -140,6 +141,14 @@ class InMemoryStore(Store):
 
     def __init__(self, *, index: IndexConfig | None = None, ttl: TTLConfig | None = None) -> None:
         super().__init__(MemoryBackend(), index, ttl)
+
+    async def aget(self, namespace: tuple[str, ...], key: str, *, refresh_ttl: bool | None = None) -> Item | None:
+        if type(self).abatch is OWN_ABATCH and type(self).batch is OWN_BATCH:
+            return Store.get(self, namespace, key, refresh_ttl=refresh_ttl)
+        return await super().aget(namespace, key, refresh_ttl=refresh_ttl)
+
+    async def _awrite(self, row: Row) -> None:
+        self._writer().write_one(row)
 
     async def _arun(self, ops: Sequence[Op], vectors: Vectors) -> list[Result]:
         # Ranking many vectors takes long enough to hold up the event loop.

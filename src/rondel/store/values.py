@@ -18,15 +18,16 @@ _new = object.__new__
 _moment = datetime.fromtimestamp
 
 
-def pack(value: Any, namespace: tuple[str, ...], key: str) -> bytes:
-    if type(value) is not dict and isinstance(value, Mapping) and not isinstance(value, dict):
-        value = dict(value)
-    if type(value) is dict and is_exact(value, data := glance_at(value)) and len(data) <= codec.MAX_BYTES:
-        return data
+def pack(value: Any, namespace: str, key: str) -> bytes:
+    if type(value) is dict:
+        if is_exact(value, data := glance_at(value)) and len(data) <= codec.MAX_BYTES:
+            return data
+    elif isinstance(value, Mapping) and not isinstance(value, dict):
+        return pack(dict(value), namespace, key)
     try:
         data = codec.dumps(value)
     except EncodeError as error:
-        raise EncodeError(f"Item {key!r} in {namespace}: {error}") from None
+        raise EncodeError(f"Item {key!r} in {labels(namespace)}: {error}") from None
     return _START + data + _END
 
 

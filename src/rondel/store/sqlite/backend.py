@@ -96,7 +96,7 @@ class SqliteBackend(DatabaseBackend[SqliteDatabase]):
                 legacy.stamp(connection, [write.row[:2] for write in writes])
                 if legacy.stamp(connection, deletes):
                     self.warn_of_copies()
-            erased = delete(connection, deletes)
+            erased = deletes and delete(connection, deletes)
             save(connection, writes)
         if erased:
             self.db.scrub()

@@ -5,9 +5,12 @@ can leave a copy behind. So values live in slots that are appended once and then
 A freed slot is zeroed, and waits for the next value of its size.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
 from sqlite3 import Connection
+
+from rondel.store.sqlite.statements import ForRows
 
 Change = tuple[int | None, int, bytes]
 """A slot, the size of what it holds, and the data to put in place of that. Slot or data may be nothing."""
@@ -19,45 +22,56 @@ class Slots:
             f"CREATE TABLE {table} (slot INTEGER PRIMARY KEY, data BLOB NOT NULL)",
             f"CREATE TABLE {table}_free (room INTEGER, slot INTEGER, PRIMARY KEY (room, slot)) WITHOUT ROWID",
         )
-        self._append = f"INSERT INTO {table} (data) VALUES (?)"
-        self._overwrite = f"UPDATE {table} SET data = ? WHERE slot = ?"
-        self._find = f"SELECT slot FROM {table}_free WHERE room = ? LIMIT 1"
-        self._take = f"DELETE FROM {table}_free WHERE room = ? AND slot = ?"
-        self._release = f"INSERT INTO {table}_free VALUES (?, ?)"
+        self._last = f"SELECT coalesce(max(slot), 0) FROM {table}"
+        self._find = f"SELECT slot FROM {table}_free WHERE room = ? ORDER BY slot LIMIT ?"
+        self._take = f"DELETE FROM {table}_free WHERE room = ? AND slot <= ?"
+        self._release = ForRows(f"INSERT INTO {table}_free VALUES {{}}", "(?, ?)")
+        # With OR FAIL, SQLite copies no old pages to a temporary file. A failure undoes the whole transaction anyway.
+        self._append = ForRows(f"INSERT OR FAIL INTO {table} VALUES {{}}", "(?, ?)")
+        self._overwrite = ForRows(
+            f"UPDATE OR FAIL {table} SET data = column2 FROM (VALUES {{}}) WHERE slot = column1",
+            "(?, ?)",
+            lone=f"UPDATE {table} SET data = ?2 WHERE slot = ?1",
+        )
 
     def replace(self, connection: Connection, changes: Iterable[Change]) -> list[int | None]:
         """Make the changes, each to a different slot, and return where each one's data now is."""
         slots: list[int | None] = []
-        overwrites = []
-        used_up = set[int]()
+        overwrites: dict[int, bytes] = {}
+        freed = []
+        homeless = defaultdict[int, list[tuple[int, bytes]]](list)
         for slot, size, data in changes:
             room = _room(len(data))
-            if slot is not None and (old_room := _room(size)) != room:
-                connection.execute(self._overwrite, (bytes(old_room), slot))
-                connection.execute(self._release, (old_room, slot))
-                used_up.discard(old_room)
-                slot = None
+            if slot is not None:
+                if size == len(data) or (old_room := _room(size)) == room:
+                    overwrites[slot] = data.ljust(room, b"\0")
+                    slots.append(slot)
+                    continue
+                overwrites[slot] = bytes(old_room)
+                freed.append((old_room, slot))
             if data:
-                data = data.ljust(room, b"\0")
-                if slot is None and room not in used_up:
-                    slot = self._reuse(connection, room)
-                if slot is None:
-                    used_up.add(room)
-                    slot = connection.execute(self._append, (data,)).lastrowid
-                else:
-                    overwrites.append((data, slot))
-            slots.append(slot)
+                homeless[room].append((len(slots), data.ljust(room, b"\0")))
+            slots.append(None)
+        self._release(connection, freed)
+        for room, waiting in homeless.items():
+            free = self._reuse(connection, room, len(waiting))
+            for slot, (position, data) in zip(free, waiting, strict=False):
+                slots[position], overwrites[slot] = slot, data
+            if rest := waiting[len(free) :]:
+                appends = []
+                for slot, (position, data) in enumerate(rest, connection.execute(self._last).fetchall()[0][0] + 1):
+                    slots[position] = slot
+                    appends.append((slot, data))
+                self._append(connection, appends, room)
         if overwrites:
-            connection.executemany(self._overwrite, overwrites)
+            self._overwrite(connection, list(overwrites.items()), max(map(len, overwrites.values())))
         return slots
 
-    def _reuse(self, connection: Connection, room: int) -> int | None:
-        free = connection.execute(self._find, (room,)).fetchall()
-        if not free:
-            return None
-        slot: int = free[0][0]
-        connection.execute(self._take, (room, slot))
-        return slot
+    def _reuse(self, connection: Connection, room: int, count: int) -> list[int]:
+        free = [slot for (slot,) in connection.execute(self._find, (room, count))]
+        if free:
+            connection.execute(self._take, (room, free[-1]))
+        return free
 
 
 @lru_cache(maxsize=4096)

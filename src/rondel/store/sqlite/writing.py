@@ -1,77 +1,85 @@
 """Saving and deleting items in SQLite, inside the caller's transaction and many rows to a statement."""
 
-from collections.abc import Iterator, Sequence
-from functools import cache
-from itertools import chain
+from collections.abc import Sequence
 from sqlite3 import Connection
-from typing import Any
+
+from msgspec import Struct
+from msgspec.json import Decoder
 
 from rondel.store.backend import Address, Write, now
 from rondel.store.sqlite.slots import Slots
+from rondel.store.sqlite.statements import ForRows
 
 VALUES, VECTORS = Slots("rondel_store_values"), Slots("rondel_store_vectors")
 
-_MOST_ROWS = 64
-_PRESENT = """SELECT slot, size, vectors, vectors_size, created, expires, namespace, key
-    FROM (VALUES {}) CROSS JOIN rondel_store ON namespace = column1 AND key = column2"""
+# The answer is one row of JSON, since sqlite3 also lets go of the interpreter for each row that it reads.
+_find = ForRows(
+    """SELECT json_group_array(json_array(column1, slot, size, vectors, vectors_size, created, expires))
+    FROM (VALUES {}) CROSS JOIN rondel_store ON namespace = column2 AND key = column3""",
+    "(?, ?, ?)",
+)
 _SAVE = "INSERT OR REPLACE INTO rondel_store VALUES {}"
-_DELETE = "DELETE FROM rondel_store WHERE namespace = ? AND key = ?"
-_ABSENT = (None, 0, None, 0, None, None)
-_NOT_EMBEDDED = (None, 0, 0, None)
+_save = ForRows(_SAVE, "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")
+# Most items have neither a lifetime nor vectors, and sqlite3 is slow to bind None.
+_save_simple = ForRows(_SAVE, "(?, ?, ?, ?, ?, ?, NULL, NULL, NULL, 0, 0, NULL)")
+_delete = ForRows("DELETE FROM rondel_store WHERE (namespace, key) IN (SELECT * FROM (VALUES {}))", "(?, ?)")
+
+
+class _Stored(Struct, array_like=True, gc=False):
+    """What the table has at the address in one `position` of a batch."""
+
+    position: int
+    slot: int | None
+    size: int
+    vectors: int | None
+    vectors_size: int
+    created: int
+    expires: int | None
+
+
+_ABSENT = _Stored(0, None, 0, None, 0, 0, 0)  # As if long expired.
+_decode = Decoder(list[_Stored]).decode
 
 
 def save(connection: Connection, writes: Sequence[Write]) -> None:
     """The writes are to different items."""
-    mark = _next_mark(connection) if any(vectors for _, vectors in writes) else None
-    for chunk in _chunks(writes):
-        present = {old[6:]: old for old in _for_rows(connection, _PRESENT, [row[:2] for row, _ in chunk])}
-        pairs = [(write, present.get(write[0][:2], _ABSENT)) for write in chunk]
-        slots = VALUES.replace(connection, [(old[0], old[1], row[2]) for (row, _), old in pairs])
-        rows = []
-        for ((row, vectors), old), slot in zip(pairs, slots, strict=True):
-            namespace, key, data, created, updated, lifetime, expires = row
-            if old[4] is not None and (old[5] is None or old[5] > updated):
-                created = old[4]
-            embedded: tuple[Any, ...] = _NOT_EMBEDDED
-            if vectors or old[2] is not None:
-                [place] = VECTORS.replace(connection, [(old[2], old[3], joined := b"".join(vectors))])
-                embedded = (place, len(joined), len(vectors[0]), mark) if vectors else embedded
-            rows.append((namespace, key, slot, len(data), created, updated, lifetime, expires, *embedded))
-        _for_rows(connection, _SAVE, rows)
+    present = [_ABSENT] * len(writes)
+    for old in _stored(connection, [(at, write[0][0], write[0][1]) for at, write in enumerate(writes)]):
+        present[old.position] = old
+    changes = [(old.slot, old.size, write[0][2]) for write, old in zip(writes, present, strict=True)]
+    simple, others, mark = [], list[tuple[int | str | None, ...]](), 0
+    for write, old, slot in zip(writes, present, VALUES.replace(connection, changes), strict=True):
+        namespace, key, data, created, updated, lifetime, expires = write[0]
+        if old.expires is None or old.expires > updated:
+            created = old.created
+        cells = (namespace, key, slot, len(data), created, updated)
+        if (vectors := write[1]) or old.vectors is not None:
+            [place] = VECTORS.replace(connection, [(old.vectors, old.vectors_size, joined := b"".join(vectors))])
+        if vectors:
+            mark = mark or _next_mark(connection)
+            others.append((*cells, lifetime, expires, place, len(joined), len(vectors[0]), mark))
+        elif expires is not None:
+            others.append((*cells, lifetime, expires, None, 0, 0, None))
+        else:
+            simple.append(cells)
+    _save_simple(connection, simple)
+    _save(connection, others)
 
 
 def delete(connection: Connection, addresses: Sequence[Address]) -> int:
     """Erase the items at these different addresses, and count them."""
-    count = 0
-    for chunk in _chunks(addresses):
-        present = _for_rows(connection, _PRESENT, chunk)
-        VALUES.replace(connection, [(old[0], old[1], b"") for old in present])
-        VECTORS.replace(connection, [(old[2], old[3], b"") for old in present])
-        connection.executemany(_DELETE, [old[6:] for old in present])
-        count += len(present)
-    return count
+    present = _stored(connection, [(at, *address) for at, address in enumerate(addresses)])
+    VALUES.replace(connection, [(old.slot, old.size, b"") for old in present])
+    VECTORS.replace(connection, [(old.vectors, old.vectors_size, b"") for old in present])
+    _delete(connection, [addresses[old.position] for old in present])
+    return len(present)
+
+
+def _stored(connection: Connection, numbered: Sequence[tuple[int, str, str]]) -> list[_Stored]:
+    return [old for (found,) in _find(connection, numbered) for old in _decode(found)]
 
 
 def _next_mark(connection: Connection) -> int:
     connection.execute("UPDATE rondel_store_clock SET mark = max(mark + 1, ?)", (now(),))
     mark: int = connection.execute("SELECT mark FROM rondel_store_clock").fetchall()[0][0]
     return mark
-
-
-def _chunks[T](items: Sequence[T]) -> Iterator[Sequence[T]]:
-    """Their sizes are powers of two, so that a few prepared statements serve every batch."""
-    start, size = 0, _MOST_ROWS
-    while start < len(items):
-        while start + size > len(items):
-            size //= 2
-        yield items[start : start + size]
-        start += size
-
-
-def _for_rows(connection: Connection, sql: str, rows: Sequence[Sequence[Any]]) -> list[Any]:
-    return connection.execute(_with_marks(sql, len(rows), len(rows[0])), list(chain.from_iterable(rows))).fetchall()
-
-
-@cache
-def _with_marks(sql: str, height: int, width: int) -> str:
-    return sql.format(", ".join([f"({', '.join('?' * width)})"] * height))
