@@ -5,7 +5,7 @@ A namespace is its `dotted` text here, and times are microseconds since the epoc
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import starmap
 from typing import Any, NamedTuple
 
@@ -19,14 +19,6 @@ Embedded = tuple[str, str, int, bytes]
 """One of an item's vectors: namespace, key, the item's `updated`, and little-endian float32s."""
 
 
-class Bound(NamedTuple):
-    """A value fails if it holds `name` just once, and the next `width` bytes lie in a span, ends included."""
-
-    name: bytes
-    width: int
-    spans: Sequence[tuple[bytes, bytes]]
-
-
 class Field(NamedTuple):
     """A value fails unless what `find` picks from it passes `test`. Fields of one name pick the same."""
 
@@ -36,15 +28,13 @@ class Field(NamedTuple):
 
 
 class Sieve(NamedTuple):
-    """Signs that a value can't pass a filter, for a backend to skip rows by. Bytes tell only of plain values."""
+    """A filter, for a backend to skip rows by: their bytes through `rondel.store.sieves`, or else their fields."""
 
-    needles: Sequence[Sequence[bytes]] = ()
-    """A value fails unless it contains some bytes from each group."""
-    bounds: Sequence[Bound] = ()
-    fields: Sequence[Field] = ()
+    conditions: Mapping[str, Any]
+    fields: Sequence[Field]
 
 
-NO_SIEVE = Sieve()
+NO_SIEVE = Sieve({}, ())
 
 
 class Write(NamedTuple):

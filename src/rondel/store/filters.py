@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from rondel.codec import shapes
-from rondel.store.backend import Field
+from rondel.store.backend import Field, Sieve
 
 Test = Callable[[Any], bool]
 
@@ -16,14 +16,28 @@ _ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte
 _OPERATORS = "$eq, $ne, $gt, $gte, $lt, $lte, $in, $nin, $exists, $and, $or"
 _SCALARS = frozenset({str, int, float, bool})
 _NUMBERS = frozenset({int, float})
+_MAX_FIELDS = 4
 _STEP = re.compile(r"[^.\[\]]+")
 
 
 def compile_filter(conditions: Mapping[str, Any]) -> Test:
     """A test of an item's value. Raises `ValueError` for a filter that has no meaning."""
+    return with_sieve(conditions)[0]
+
+
+def with_sieve(conditions: Mapping[str, Any]) -> tuple[Test, Sieve]:
+    """The test, and what a backend may skip rows by."""
     if not isinstance(conditions, Mapping):
         raise ValueError(f"A filter is a dict of conditions, not {conditions!r}.")
-    return _all([_condition(name, wanted) for name, wanted in conditions.items()])
+    tests, fields = [], list[Field]()
+    for name, wanted in conditions.items():
+        if is_operator(name):
+            tests.append(_operator(name, wanted))
+        else:
+            tests.append(_whole(field := _field(name, wanted)))
+            if type(name) is str and len(fields) < _MAX_FIELDS:
+                fields.append(field)
+    return _all(tests), Sieve(conditions, fields)
 
 
 def _all(tests: list[Test]) -> Test:
@@ -39,7 +53,7 @@ def _all(tests: list[Test]) -> Test:
     return passes
 
 
-def field_of(name: Any, wanted: Any) -> Field:
+def _field(name: Any, wanted: Any) -> Field:
     """The two halves of a condition on a field."""
     steps = _STEP.findall(name) if isinstance(name, str) else [name]
 
@@ -54,10 +68,8 @@ def field_of(name: Any, wanted: Any) -> Field:
     return Field(name, find, _pattern(wanted))
 
 
-def _condition(name: Any, wanted: Any) -> Test:
-    if is_operator(name):
-        return _operator(name, wanted)
-    _, find, test = field_of(name, wanted)
+def _whole(field: Field) -> Test:
+    _, find, test = field
     return lambda value: test(find(value))
 
 

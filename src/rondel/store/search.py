@@ -6,8 +6,7 @@ from typing import Any
 
 from rondel.store.backend import NO_SIEVE, Address, Backend, Row
 from rondel.store.base.ops import ListNamespacesOp, SearchOp, checked, dotted
-from rondel.store.filters import compile_filter
-from rondel.store.sieves import sieve_for
+from rondel.store.filters import Test, with_sieve
 from rondel.store.values import labels, unpack
 from rondel.store.vectors import VectorCache
 
@@ -30,8 +29,8 @@ class Search:
         self.backend, self.lenient = backend, lenient
         self.prefix = dotted(checked(op.namespace_prefix))
         self.start, self.end = page_of(op)
-        self.test = compile_filter(op.filter) if op.filter else None
-        self.sieve = sieve_for(op.filter) if op.filter else NO_SIEVE
+        self.test: Test | None
+        self.test, self.sieve = with_sieve(op.filter) if op.filter else (None, NO_SIEVE)
 
     def in_order(self) -> list[Hit]:
         """The page, in the backend's order."""

@@ -5,12 +5,12 @@ In msgpack a field's value directly follows its name, and values of one kind and
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from rondel.codec.wire import encode
-from rondel.store.backend import NOT_PLAIN, Bound, Sieve
-from rondel.store.filters import field_of, is_operator
+from rondel.store.backend import NOT_PLAIN, Sieve
+from rondel.store.filters import is_operator
 
 _MAX_NEEDLES = 16
 _MAX_TESTS = 4
@@ -19,29 +19,45 @@ _IS_CEILING = {"$lt": True, "$lte": True, "$gt": False, "$gte": False}
 _LARGE_INTS, _SMALL_INTS, _FLOATS = (b"\xcc", b"\xd0"), (b"\x00", b"\x80"), (b"\xcb\x00", b"\xcb\x80")
 
 
-def sieve_for(conditions: Mapping[str, Any]) -> Sieve:
-    needles, bounds = [], []
-    for field, operator, operand in _comparisons("", conditions):
+class _Bound(NamedTuple):
+    """A plain value fails if it holds `name` just once, and the next `width` bytes lie in a span, ends included."""
+
+    name: bytes
+    width: int
+    spans: Sequence[tuple[bytes, bytes]]
+
+
+def needles_of(sieve: Sieve) -> list[list[bytes]]:
+    """A plain value fails unless it contains some bytes from each group."""
+    needles = []
+    for field, operator, operand in _comparisons("", sieve.conditions):
         if operator in ("$eq", "$in"):
             choices = [_spellings(choice) for choice in (operand if operator == "$in" else [operand])]
             # A position in a list has no name in the bytes.
             name = re.search(r"[^\W\d]*\Z", field)[0].encode()  # type: ignore[index]
             if all(choices) and 0 < sum(map(len, choices)) <= _MAX_NEEDLES:
                 needles.append([name + spelling for choice in choices for spelling in choice])
-        elif operator in _IS_CEILING and field.isidentifier() and (spans := _beyond(operand, _IS_CEILING[operator])):
+    return needles[:_MAX_TESTS]
+
+
+def _bounds_of(sieve: Sieve) -> list[_Bound]:
+    bounds = []
+    for field, operator, operand in _comparisons("", sieve.conditions):
+        if operator in _IS_CEILING and field.isidentifier() and (spans := _beyond(operand, _IS_CEILING[operator])):
             width = max(9, len(encode(operand)))
-            bounds.append(Bound(encode(field), width, [(start, _just_before(end, width)) for start, end in spans]))
-    fields = [field_of(*pair) for pair in conditions.items() if type(pair[0]) is str and not is_operator(pair[0])]
-    return Sieve(needles[:_MAX_TESTS], bounds[:_MAX_TESTS], fields[:_MAX_TESTS])
+            bounds.append(_Bound(encode(field), width, [(start, _just_before(end, width)) for start, end in spans]))
+    return bounds[:_MAX_TESTS]
 
 
 def as_sql(sieve: Sieve, column: str, find: str, parameter: Callable[[Any], str]) -> str:
     """A condition on `column`. `find` is the SQL for where `{needle}` is in `{data}`; `parameter` binds a value."""
+    if not sieve.conditions:
+        return ""
     tests = [
         " OR ".join(find.format(needle=parameter(needle), data=column) + " > 0" for needle in group)
-        for group in sieve.needles
+        for group in needles_of(sieve)
     ]
-    for bound in sieve.bounds:
+    for bound in _bounds_of(sieve):
         name = parameter(bound.name)
         position = find.format(needle=name, data=column)
         found = f"substr({column}, {position} + {len(bound.name)}, {bound.width})"

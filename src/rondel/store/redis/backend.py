@@ -13,6 +13,7 @@ from rondel.errors import DecodeError, StorageError
 from rondel.store.backend import Address, Embedded, Row, Sieve, Write, end_of, now
 from rondel.store.database import DatabaseBackend
 from rondel.store.redis import scripts
+from rondel.store.sieves import needles_of
 
 SCHEMA = Schema("store", 1)
 
@@ -45,7 +46,7 @@ class RedisBackend(DatabaseBackend[RedisDatabase]):
     def scan[T](
         self, prefix: str, sieve: Sieve, offset: int, limit: int | None, take: Callable[[Iterable[Row]], T]
     ) -> T:
-        needles = sieve.needles
+        needles = needles_of(sieve)
         if limit is not None and limit <= _STEP and not (needles and offset):
             count = max(limit, 200) if needles else limit
             if page := self._call(scripts.PAGE, _listed(needles), prefix, offset, count):
