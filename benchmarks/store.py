@@ -19,6 +19,7 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
@@ -37,6 +38,7 @@ POINTS = np.random.default_rng(0).normal(size=(100_100, DIMS)).astype("f4")
 INDEX = {"dims": DIMS, "fields": ["n"], "embed": lambda texts: [POINTS[int(text)].tolist() for text in texts]}
 QUERY = "100050"
 GOAL = 2
+KEYS = itertools.count()
 
 short = []
 
@@ -69,17 +71,16 @@ def seconds_each(job):
     return elapsed / calls
 
 
-def report(backend, name, ours, theirs=None, floor=None):
+def report(backend, name, ours, theirs=None, floor=None, goal=GOAL):
     rounds = [[job and seconds_each(job) * 1e6 for job in (ours, theirs, floor)] for _ in range(5)]
     ours, theirs, floor = (times[0] and min(times) for times in zip(*rounds, strict=True))
     cells = [f"{ours:,.1f}", theirs and f"{theirs:,.1f}", theirs and f"{theirs / ours:.1f}x", floor and f"{floor:,.1f}"]
     print(f"| {backend} | {name} | {' | '.join(cell or '' for cell in cells)} |", flush=True)
-    if theirs and theirs / ours < GOAL and not (floor and theirs / floor < GOAL):
-        short.append(f"{backend} {name} {theirs / ours:.1f}/{GOAL}")
+    if theirs and theirs / ours < goal and not (floor and theirs / floor < goal):
+        short.append(f"{backend} {name} {theirs / ours:.1f}/{goal}")
 
 
 def jobs(store):
-    counter = itertools.count()
     return {
         "get": lambda: store.get(("users", "3"), "503"),
         "search 10 of 1,000": lambda: store.search(("users", "3")),
@@ -88,7 +89,7 @@ def jobs(store):
         "filter, 1 in 1,000 match": lambda: store.search(("users", "3"), filter={"n": 503}),
         "range filter, no match": lambda: store.search(("users", "3"), filter={"n": {"$lt": 0}}),
         "list namespaces": lambda: store.list_namespaces(prefix=("users",)),
-        "put": lambda: store.put(("new",), str(next(counter)), value(1)),
+        "put": lambda: store.put(("new",), str(next(KEYS)), value(1)),
     }
 
 
@@ -104,6 +105,16 @@ def by_meaning(store):
 
 def compare_by_meaning(backend, *stores):
     report(backend, "top 10 of 10,000 vectors", *map(by_meaning, stores))
+
+
+async def gets_in_turn(store):
+    for _ in range(100):
+        await store.aget(("users", "3"), "503")
+
+
+async def puts_in_turn(store):
+    for _ in range(100):
+        await store.aput(("new",), str(next(KEYS)), value(1))
 
 
 def memory(stack):
@@ -123,10 +134,22 @@ def memory(stack):
             old, moment = kept[namespace].get(key), time.time_ns()
             kept[namespace][key] = (exact_copy(value), old[1] if old else moment, moment)
 
-    kept, counter = {("new",): {}}, itertools.count()
-    floors = {"put": lambda: keep(("new",), str(next(counter)), value(1)), "get": partial(copies, 1)}
+    kept = {("new",): {}}
+    floors = {"put": lambda: keep(("new",), str(next(KEYS)), value(1)), "get": partial(copies, 1)}
     floors |= dict.fromkeys(["search 10 of 1,000", "search 10 of 10,000 below"], partial(copies, 10))
     compare("memory", InMemoryStore(), Theirs(), floors)
+
+    async def get(namespace, key):
+        return copies(1)
+
+    async def put(namespace, key, value):
+        keep(namespace, key, value)
+
+    run = stack.enter_context(asyncio.Runner()).run
+    kept[("new",)] = {}
+    stores = fill(InMemoryStore(), ITEMS), fill(Theirs(), ITEMS), SimpleNamespace(aget=get, aput=put)
+    for name, job in {"100 async gets in turn": gets_in_turn, "100 async puts in turn": puts_in_turn}.items():
+        report("memory", name, *(lambda job=job, store=store: run(job(store)) for store in stores))
     compare_by_meaning("memory", InMemoryStore(index=INDEX), Theirs(index=INDEX))
 
 
@@ -178,10 +201,6 @@ def compare_async(stack, ours, path, bare):
     theirs = run(opening.__aenter__())
     stack.callback(lambda: run(opening.__aexit__(None, None, None)))
 
-    async def gets(store):
-        for _ in range(100):
-            await store.aget(("users", "3"), "503")
-
     async def puts(store):
         await asyncio.gather(*(store.aput(("crowd",), str(n), value(n)) for n in range(100)))
 
@@ -189,22 +208,49 @@ def compare_async(stack, ours, path, bare):
     upsert = f"""INSERT INTO c VALUES {", ".join(["(?, ?, ?, ?, ?)"] * 100)}
         ON CONFLICT DO UPDATE SET v = excluded.v, updated = excluded.updated"""
 
-    async def bare_puts():
-        """Each caller copies its value, and waits for the one flushed commit, which is made off the loop."""
-        cells, saved = [], asyncio.get_running_loop().create_future()
+    def beside_theirs(name, job, floor=None, goal=GOAL):
+        report("SQLite", name, lambda: run(job()), lambda: run(puts(theirs)), floor and (lambda: run(floor())), goal)
 
-        async def put(key, value):
-            cells.extend(("crowd", key, exact_copy(value), moment := time.time_ns(), moment))
-            await saved
+    report("SQLite", "100 async gets in turn", lambda: run(gets_in_turn(ours)), lambda: run(gets_in_turn(theirs)))
+    beside_theirs("100 async puts at once", partial(puts, ours), partial(bare_puts, partial(bare.execute, upsert)))
+    beside_theirs("the same as bare SQL on rondel's tables", partial(bare_puts, on_our_tables(ours)), goal=0)
 
-        async def commit():
-            saved.set_result(await asyncio.to_thread(bare.execute, upsert, cells) and None)
 
-        await asyncio.gather(*(put(str(n), value(n)) for n in range(100)), commit())
+async def bare_puts(commit):
+    """Each caller copies its value, and waits for the one flushed commit, which is made off the loop."""
+    cells, saved = [], asyncio.get_running_loop().create_future()
 
-    report("SQLite", "100 async gets in turn", lambda: run(gets(ours)), lambda: run(gets(theirs)))
-    jobs = (lambda: run(puts(ours)), lambda: run(puts(theirs)), lambda: run(bare_puts()))
-    report("SQLite", "100 async puts at once", *jobs)
+    async def put(key, value):
+        cells.extend(("crowd.", key, exact_copy(value), moment := time.time_ns() // 1000, moment))
+        await saved
+
+    async def save():
+        saved.set_result(await asyncio.to_thread(commit, cells) and None)
+
+    await asyncio.gather(*(put(str(n), value(n)) for n in range(100)), save())
+
+
+def on_our_tables(store):
+    """What the slots and the newest-first index cost by themselves: no checks, and each value stays in its slot."""
+    database = store._backend.db
+    slot_of = dict(database.query("SELECT key, slot FROM rondel_store WHERE namespace = 'crowd.'"))
+    slots, pairs = [slot_of[str(n)] for n in range(100)], ", ".join(["(?, ?)"] * 100)
+    find = f"""SELECT json_group_array(slot) FROM (VALUES {pairs})
+        CROSS JOIN rondel_store ON namespace = column1 AND key = column2"""
+    overwrite = f"UPDATE OR FAIL rondel_store_values SET data = column2 FROM (VALUES {pairs}) WHERE slot = column1"
+    save = "INSERT OR REPLACE INTO rondel_store VALUES " + ", ".join(["(?,?,?,?,?,?,NULL,NULL,NULL,0,0,NULL)"] * 100)
+
+    def commit(cells):
+        spaces, keys, values, created, updated = (cells[start::5] for start in range(5))
+        with database.transaction() as connection:
+            for sql, columns in (
+                (find, (spaces, keys)),
+                (overwrite, (slots, [data.ljust(240, b"\0") for data in values])),
+                (save, (spaces, keys, slots, map(len, values), created, updated)),
+            ):
+                connection.execute(sql, [*itertools.chain.from_iterable(zip(*columns, strict=True))]).fetchall()
+
+    return commit
 
 
 def on_postgres(stack, server, **options):
