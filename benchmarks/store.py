@@ -235,9 +235,9 @@ def on_our_tables(store):
     database = store._backend.db
     slot_of = dict(database.query("SELECT key, slot FROM rondel_store WHERE namespace = 'crowd.'"))
     slots, pairs = [slot_of[str(n)] for n in range(100)], ", ".join(["(?, ?)"] * 100)
-    find = f"""SELECT json_group_array(slot) FROM (VALUES {pairs})
+    find = f"""SELECT group_concat(slot) FROM (VALUES {pairs})
         CROSS JOIN rondel_store ON namespace = column1 AND key = column2"""
-    overwrite = f"UPDATE OR FAIL rondel_store_values SET data = column2 FROM (VALUES {pairs}) WHERE slot = column1"
+    overwrite = f"INSERT INTO rondel_store_values VALUES {pairs} ON CONFLICT DO UPDATE SET data = excluded.data"
     save = "INSERT OR REPLACE INTO rondel_store VALUES " + ", ".join(["(?,?,?,?,?,?,NULL,NULL,NULL,0,0,NULL)"] * 100)
 
     def commit(cells):

@@ -65,6 +65,7 @@ MISTAKES = {
     "path as saver": (lambda: builder().compile("threads.db"), r"SqliteSaver\(path\)"),
     "saver as store": (lambda: builder().compile(store=InMemorySaver()), "checkpointer="),
     "class as store": (lambda: builder().compile(store=InMemoryStore), r"InMemoryStore\(\)"),
+    "path as store": (lambda: builder().compile(store="memory.db"), r"SqliteStore\(path\)"),
     "number as retry policy": (lambda: builder(retry_policy=3).compile(), r"RetryPolicy\(max_attempts"),
     "endless loop": (lambda: routed(lambda state: "work").invoke({}, {"recursion_limit": 3}), "would be 'work'"),
     "async node": (lambda: builder(work_async).compile().invoke({}), '"work".*ainvoke'),

@@ -343,6 +343,15 @@ async def test_async_writes_to_one_key_land_in_the_order_of_their_calls(store):
     assert [(item.key, item.value) for item in await store.asearch(("u",))] == [("back", {"n": 2})]
 
 
+async def test_an_async_put_is_dated_when_it_lands(store):
+    async def sync_put():
+        store.put(("u",), "k", {})
+
+    await asyncio.gather(store.aput(("u",), "k", {}), sync_put())
+    item = store.get(("u",), "k")
+    assert item.created_at < item.updated_at
+
+
 @pytest.mark.parametrize("count", [1, 2, 3, 63, 64, 131])
 def test_a_batch_of_any_length_may_mix_sizes_and_lifetimes(store, clock, count):
     for turn in range(3):

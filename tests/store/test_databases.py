@@ -7,6 +7,7 @@ import sqlite3
 import struct
 import sys
 import types
+from contextlib import closing
 from pathlib import Path
 
 import aiosqlite
@@ -112,6 +113,21 @@ def test_what_is_deleted_from_sqlite_is_gone_from_its_files(sqlite_url):
         assert {n for n in range(1, used + 1) if b"secret-%05d" % n in stored} == kept
         assert {n for n in range(1, used + 1) if struct.pack("<f", n + 0.123) * 4 in stored} == kept
     assert Path(sqlite_url).stat().st_size < 1_500_000  # Slots are used again: 2,100 values were written, 3 MB in all.
+
+
+@pytest.mark.parametrize("items_analyzed", [1, 2, 5])
+@pytest.mark.parametrize("changed", [1, 2, 8, 64])
+def test_stale_statistics_make_no_sqlite_write_scan_a_table(items_analyzed, changed):
+    with closing(sqlite3.connect(":memory:", check_same_thread=False)) as connection:
+        store = SqliteStore(connection)
+        store.batch([PutOp(("u",), str(n), {"n": n}) for n in range(items_analyzed)])
+        connection.execute("ANALYZE")
+        store.batch([PutOp(("u",), str(n), {"n": n}) for n in range(10_000)])
+        thousands_of_steps = []
+        connection.set_progress_handler(lambda: thousands_of_steps.append(1), 1000)
+        for value in ({"n": -1}, {"n": "x" * 99}, None):
+            store.batch([PutOp(("u",), str(n), value) for n in range(changed)])
+        assert len(thousands_of_steps) < 5 + changed
 
 
 def test_what_is_deleted_from_a_server_leaves_no_row(postgres_url, redis_url, clock):

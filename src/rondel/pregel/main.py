@@ -1,6 +1,7 @@
 """A compiled graph: a langchain `Runnable` with threads."""
 
 import copy
+import os
 from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Literal, Self, Unpack, overload
 
@@ -65,6 +66,8 @@ class Pregel(ThreadAccess, Runnable[Any, Any], Generic[StateT, ContextT, InputT,
         for given in (store, cache):
             if isinstance(given, type):
                 raise TypeError(f"The graph needs an instance, such as {given.__name__}(), and got the class.")
+            if isinstance(given, str | os.PathLike):
+                raise TypeError("Pass an instance, such as SqliteStore(path) or SqliteCache(path), and not a path.")
         if hasattr(type(store), "get_tuple") and not hasattr(store, "batch"):
             raise TypeError(f"{type(store).__name__} is a saver, and not a store. Pass it as checkpointer=.")
         self.store, self.cache, self.debug = store, cache, debug

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -77,7 +77,7 @@ class Store(BaseStore, Closing):
 
     def get(self, namespace: tuple[str, ...], key: str, *, refresh_ttl: bool | None = None) -> Item | None:
         # A lone get or put needs none of a batch's bookkeeping, unless a subclass wants to see every batch.
-        if type(self).batch is not OWN_BATCH:
+        if type(self).batch is not _OWN_BATCH:
             return super().get(namespace, key, refresh_ttl=refresh_ttl)
         backend = self._backend.ready()
         row = backend.get_one(*_address(namespace, key))
@@ -96,44 +96,26 @@ class Store(BaseStore, Closing):
         *,
         ttl: float | NotProvided | None = NOT_PROVIDED,
     ) -> None:
-        if type(self).batch is not OWN_BATCH or value is None or (self._indexer and index is not False):
+        if type(self).batch is not _OWN_BATCH or value is None or (self._indexer and index is not False):
             return super().put(namespace, key, value, index, ttl=ttl)
         row = self._row(_address(namespace, key, _writable), value, minutes_to_live(self, ttl))
         return self._writer().write_one(row)
 
-    async def aput(
-        self,
-        namespace: tuple[str, ...],
-        key: str,
-        value: Mapping[str, Any],
-        index: Index = None,
-        *,
-        ttl: float | NotProvided | None = NOT_PROVIDED,
-    ) -> None:
-        if type(self).abatch is not OWN_ABATCH or value is None or (self._indexer and index is not False):
-            return await super().aput(namespace, key, value, index, ttl=ttl)
-        return await self._awrite(self._row(_address(namespace, key, _writable), value, minutes_to_live(self, ttl)))
-
-    def _awrite(self, row: Row) -> Awaitable[None]:
-        return self._ado(_make(Write, (row, ())))
-
     def _do(self, op: Op) -> Any:
-        if type(self).batch is OWN_BATCH:
+        if type(self).batch is _OWN_BATCH:
             if type(op) is SearchOp and not op.query:
                 return self._search(self._backend.ready(), op, None)
             if type(op) is ListNamespacesOp:
                 return list_namespaces(self._backend.ready(), op)
         return self.batch([op])[0]
 
-    def _run(self, ops: Sequence[Op | Write], vectors: Vectors) -> list[Result]:
+    def _run(self, ops: Sequence[Op], vectors: Vectors) -> list[Result]:
         backend = self._backend.ready()
         results: list[Result] = [None] * len(ops)
         gets: dict[int, GetOp] = {}
         changes: dict[Address, Write | None] = {}
         for position, op in enumerate(ops):
-            if isinstance(op, Write):  # From `aput`, which has made its row.
-                changes[op[0][:2]] = op
-            elif isinstance(op, PutOp):
+            if isinstance(op, PutOp):
                 if op.value is None:
                     changes[_address(op.namespace, op.key)] = None
                 else:
@@ -204,7 +186,7 @@ class Store(BaseStore, Closing):
         return backend
 
 
-OWN_BATCH, OWN_ABATCH = Store.batch, Store.abatch
+_OWN_BATCH = Store.batch
 
 
 @lru_cache(maxsize=4096)

@@ -2,15 +2,19 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain, islice, takewhile
 from typing import Any
 
 from rondel.store.backend import Address, Backend, Embedded, Row, Sieve, Write, now
 from rondel.store.base import IndexConfig, Item, Op, Result, TTLConfig
+from rondel.store.base.interface import Index
+from rondel.store.base.ops import NOT_PROVIDED, NotProvided
 from rondel.store.columns import Columns
-from rondel.store.core import OWN_ABATCH, OWN_BATCH, Store
+from rondel.store.core import Store
 from rondel.store.indexing import Vectors
+
+_OWN_BATCHES = (Store.batch, Store.abatch)
 
 
 class MemoryBackend(Backend):
@@ -143,12 +147,23 @@ class InMemoryStore(Store):
         super().__init__(MemoryBackend(), index, ttl)
 
     async def aget(self, namespace: tuple[str, ...], key: str, *, refresh_ttl: bool | None = None) -> Item | None:
-        if type(self).abatch is OWN_ABATCH and type(self).batch is OWN_BATCH:
+        # There is nothing to wait for, unless a subclass has its own way with batches.
+        if (type(self).batch, type(self).abatch) == _OWN_BATCHES:
             return Store.get(self, namespace, key, refresh_ttl=refresh_ttl)
         return await super().aget(namespace, key, refresh_ttl=refresh_ttl)
 
-    async def _awrite(self, row: Row) -> None:
-        self._writer().write_one(row)
+    async def aput(
+        self,
+        namespace: tuple[str, ...],
+        key: str,
+        value: Mapping[str, Any],
+        index: Index = None,
+        *,
+        ttl: float | NotProvided | None = NOT_PROVIDED,
+    ) -> None:
+        if (type(self).batch, type(self).abatch) == _OWN_BATCHES and value is not None and self._indexer is None:
+            return Store.put(self, namespace, key, value, index, ttl=ttl)
+        return await super().aput(namespace, key, value, index, ttl=ttl)
 
     async def _arun(self, ops: Sequence[Op], vectors: Vectors) -> list[Result]:
         # Ranking many vectors takes long enough to hold up the event loop.

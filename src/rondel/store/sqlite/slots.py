@@ -8,6 +8,7 @@ A freed slot is zeroed, and waits for the next value of its size.
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import chain, count
 from sqlite3 import Connection
 
 from rondel.store.sqlite.statements import ForRows
@@ -26,49 +27,42 @@ class Slots:
         self._find = f"SELECT slot FROM {table}_free WHERE room = ? ORDER BY slot LIMIT ?"
         self._take = f"DELETE FROM {table}_free WHERE room = ? AND slot <= ?"
         self._release = ForRows(f"INSERT INTO {table}_free VALUES {{}}", "(?, ?)")
-        # With OR FAIL, SQLite copies no old pages to a temporary file. A failure undoes the whole transaction anyway.
-        self._append = ForRows(f"INSERT OR FAIL INTO {table} VALUES {{}}", "(?, ?)")
-        self._overwrite = ForRows(
-            f"UPDATE OR FAIL {table} SET data = column2 FROM (VALUES {{}}) WHERE slot = column1",
-            "(?, ?)",
-            lone=f"UPDATE {table} SET data = ?2 WHERE slot = ?1",
+        # A join with the rows would be planned from statistics, and stale ones make it scan the table.
+        self._write = ForRows(
+            f"INSERT INTO {table} VALUES {{}} ON CONFLICT (slot) DO UPDATE SET data = excluded.data", "(?, ?)"
         )
 
     def replace(self, connection: Connection, changes: Iterable[Change]) -> list[int | None]:
         """Make the changes, each to a different slot, and return where each one's data now is."""
         slots: list[int | None] = []
-        overwrites: dict[int, bytes] = {}
+        contents: dict[int, bytes] = {}
         freed = []
         homeless = defaultdict[int, list[tuple[int, bytes]]](list)
         for slot, size, data in changes:
             room = _room(len(data))
             if slot is not None:
                 if size == len(data) or (old_room := _room(size)) == room:
-                    overwrites[slot] = data.ljust(room, b"\0")
+                    contents[slot] = data.ljust(room, b"\0")
                     slots.append(slot)
                     continue
-                overwrites[slot] = bytes(old_room)
+                contents[slot] = bytes(old_room)
                 freed.append((old_room, slot))
             if data:
                 homeless[room].append((len(slots), data.ljust(room, b"\0")))
             slots.append(None)
         self._release(connection, freed)
+        last = connection.execute(self._last).fetchall()[0][0] if homeless else 0
+        unused = count(last + 1)
         for room, waiting in homeless.items():
-            free = self._reuse(connection, room, len(waiting))
-            for slot, (position, data) in zip(free, waiting, strict=False):
-                slots[position], overwrites[slot] = slot, data
-            if rest := waiting[len(free) :]:
-                appends = []
-                for slot, (position, data) in enumerate(rest, connection.execute(self._last).fetchall()[0][0] + 1):
-                    slots[position] = slot
-                    appends.append((slot, data))
-                self._append(connection, appends, room)
-        if overwrites:
-            self._overwrite(connection, list(overwrites.items()), max(map(len, overwrites.values())))
+            places = chain(self._reuse(connection, room, len(waiting)), unused)
+            for (position, data), slot in zip(waiting, places, strict=False):
+                slots[position], contents[slot] = slot, data
+        if contents:
+            self._write(connection, list(contents.items()), max(map(len, contents.values())))
         return slots
 
-    def _reuse(self, connection: Connection, room: int, count: int) -> list[int]:
-        free = [slot for (slot,) in connection.execute(self._find, (room, count))]
+    def _reuse(self, connection: Connection, room: int, most: int) -> list[int]:
+        free = [slot for (slot,) in connection.execute(self._find, (room, most))]
         if free:
             connection.execute(self._take, (room, free[-1]))
         return free

@@ -12,12 +12,12 @@ _MOST_BYTES = 1 << 18  # A prepared statement keeps what was last bound to it.
 
 
 class ForRows:
-    """`sql` has `{}` where the rows go, and `row` is the SQL for one. `lone` is a quicker statement for one row."""
+    """`sql` has `{}` where the rows go, and `row` is the SQL for one."""
 
-    def __init__(self, sql: str, row: str, lone: str = "") -> None:
+    def __init__(self, sql: str, row: str) -> None:
         # Powers of two, so that a few prepared statements serve every batch.
         self._by_size = [(size, sql.format(", ".join([row] * size))) for size in (64, 32, 16, 8, 4, 2)]
-        self._lone = lone or sql.format(row)
+        self._lone = sql.format(row)
 
     def __call__(self, connection: Connection, rows: Sequence[Sequence[Any]], row_bytes: int = 0) -> list[Any]:
         found: list[Any] = []

@@ -14,7 +14,8 @@ VALUES, VECTORS = Slots("rondel_store_values"), Slots("rondel_store_vectors")
 
 # The answer is one row of JSON, since sqlite3 also lets go of the interpreter for each row that it reads.
 _find = ForRows(
-    """SELECT json_group_array(json_array(column1, slot, size, vectors, vectors_size, created, expires))
+    """SELECT printf('[%s]', group_concat(printf('[%d,%d,%d,%s,%d,%d,%s]',
+        column1, slot, size, ifnull(vectors, 'null'), vectors_size, created, ifnull(expires, 'null'))))
     FROM (VALUES {}) CROSS JOIN rondel_store ON namespace = column2 AND key = column3""",
     "(?, ?, ?)",
 )
@@ -22,7 +23,11 @@ _SAVE = "INSERT OR REPLACE INTO rondel_store VALUES {}"
 _save = ForRows(_SAVE, "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")
 # Most items have neither a lifetime nor vectors, and sqlite3 is slow to bind None.
 _save_simple = ForRows(_SAVE, "(?, ?, ?, ?, ?, ?, NULL, NULL, NULL, 0, 0, NULL)")
-_delete = ForRows("DELETE FROM rondel_store WHERE (namespace, key) IN (SELECT * FROM (VALUES {}))", "(?, ?)")
+_delete = ForRows(
+    """DELETE FROM rondel_store INDEXED BY sqlite_autoindex_rondel_store_1
+    WHERE (namespace, key) IN (SELECT * FROM (VALUES {}))""",
+    "(?, ?)",
+)
 
 
 class _Stored(Struct, array_like=True, gc=False):
