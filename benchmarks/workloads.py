@@ -5,6 +5,7 @@ A job returns a small summary, which has to be the same on both packages.
 """
 
 import asyncio
+import atexit
 import itertools
 import operator
 import os
@@ -41,6 +42,7 @@ def saver(load, kind):
 
         options = {"autocommit": True, "prepare_threshold": 0, "row_factory": dict_row}
         pool = ConnectionPool(os.environ["POSTGRES_URL"], kwargs=options, open=True)
+        atexit.register(pool.close)
         postgres = load("checkpoint.postgres").PostgresSaver(pool)
         postgres.setup()
         return postgres
