@@ -13,6 +13,8 @@ from sqlite3 import Connection
 
 from rondel.store.sqlite.statements import ForRows
 
+_PAGE = 4096
+
 Change = tuple[int | None, int, bytes]
 """A slot, the size of what it holds, and the data to put in place of that. Slot or data may be nothing."""
 
@@ -58,7 +60,8 @@ class Slots:
             for (position, data), slot in zip(waiting, places, strict=False):
                 slots[position], contents[slot] = slot, data
         if contents:
-            self._write(connection, list(contents.items()), max(map(len, contents.values())))
+            old_page = _PAGE if min(contents) <= last or not homeless else 0
+            self._write(connection, list(contents.items()), max(map(len, contents.values())) + old_page)
         return slots
 
     def _reuse(self, connection: Connection, room: int, most: int) -> list[int]:

@@ -8,7 +8,8 @@ from itertools import chain
 from sqlite3 import Connection
 from typing import Any
 
-_MOST_BYTES = 1 << 18  # A prepared statement keeps what was last bound to it.
+_MOST_BYTES = 48 << 10
+"""A statement copies the pages that it changes, and from 64 KiB on it does so to a temporary file."""
 
 
 class ForRows:
@@ -20,6 +21,7 @@ class ForRows:
         self._lone = sql.format(row)
 
     def __call__(self, connection: Connection, rows: Sequence[Sequence[Any]], row_bytes: int = 0) -> list[Any]:
+        """`row_bytes` is the most of the file that one row changes."""
         found: list[Any] = []
         start = 0
         for size, sql in self._by_size if len(rows) > 1 else ():
