@@ -60,8 +60,9 @@ class Slots:
             for (position, data), slot in zip(waiting, places, strict=False):
                 slots[position], contents[slot] = slot, data
         if contents:
-            old_page = _PAGE if min(contents) <= last or not homeless else 0
-            self._write(connection, list(contents.items()), max(map(len, contents.values())) + old_page)
+            widest, only_appends = max(map(len, contents.values())), homeless and min(contents) > last
+            # Each overwrite may be on a page of its own.
+            self._write(connection, list(contents.items()), widest if only_appends else widest + _PAGE)
         return slots
 
     def _reuse(self, connection: Connection, room: int, most: int) -> list[int]:

@@ -51,18 +51,18 @@ def save(connection: Connection, writes: Sequence[Write]) -> None:
     present = [_ABSENT] * len(writes)
     for old in _stored(connection, [(at, write[0][0], write[0][1]) for at, write in enumerate(writes)]):
         present[old.position] = old
-    changes = [(old.slot, old.size, write[0][2]) for write, old in zip(writes, present, strict=True)]
+    pairs = list(zip(writes, present, strict=True))
+    slots = VALUES.replace(connection, [(old.slot, old.size, write[0][2]) for write, old in pairs])
+    places = VECTORS.replace(connection, [(old.vectors, old.vectors_size, b"".join(write[1])) for write, old in pairs])
     simple, others, mark = [], list[tuple[int | str | None, ...]](), 0
-    for write, old, slot in zip(writes, present, VALUES.replace(connection, changes), strict=True):
-        namespace, key, data, created, updated, lifetime, expires = write[0]
+    for ((row, vectors), old), slot, place in zip(pairs, slots, places, strict=True):
+        namespace, key, data, created, updated, lifetime, expires = row
         if old.expires is None or old.expires > updated:
             created = old.created
         cells = (namespace, key, slot, len(data), created, updated)
-        if (vectors := write[1]) or old.vectors is not None:
-            [place] = VECTORS.replace(connection, [(old.vectors, old.vectors_size, joined := b"".join(vectors))])
         if vectors:
             mark = mark or _next_mark(connection)
-            others.append((*cells, lifetime, expires, place, len(joined), len(vectors[0]), mark))
+            others.append((*cells, lifetime, expires, place, sum(map(len, vectors)), len(vectors[0]), mark))
         elif expires is not None:
             others.append((*cells, lifetime, expires, None, 0, 0, None))
         else:
